@@ -146,6 +146,9 @@ class AttentionFlow(nnx.Module):
 
 
 class BiDAFNetwork(Network):
+    # An LSTM's step multiplies only one row for each window, so it wants more of them.
+    cpu_microbatch_tokens = 2048
+
     def __init__(self, shape: BiDAF, sizes: Sizes, precision: str) -> None:
         self.shape, self.precision = shape, precision
         self.anatomy = Anatomy(layers=1, heads=1, zones=("q2p", "p2q"))

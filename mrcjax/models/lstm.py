@@ -51,14 +51,11 @@ def _cell(gates: Array, memory: Array) -> tuple[Array, Array]:
     return jax.nn.sigmoid(show) * jnp.tanh(memory), memory
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(3, 4))
-def _recur(inputs: Gates, kernel: Array, carried: Array, reverse: bool, precision: str) -> States:
-    return _recur_forward(inputs, kernel, carried, reverse, precision)[0]
-
-
-def _recur_forward(
+def _states(
     inputs: Gates, kernel: Array, carried: Array, reverse: bool, precision: str
-) -> tuple[States, tuple[Array, ...]]:
+) -> tuple[States, Gates, States]:
+    """Each token's output, its gates, and the memory that it was handed."""
+
     def step(state: tuple[Array, Array], token: tuple[Array, Array]) -> tuple[tuple, tuple]:
         output, memory = (each * token[1] for each in state)
         gates = token[0] + product("h,hg->g", output, kernel, precision)
@@ -66,30 +63,31 @@ def _recur_forward(
         return state, (state[0], gates, memory)
 
     start = jnp.zeros(len(kernel))
-    _, (outputs, gates, memories) = jax.lax.scan(
-        step, (start, start), (inputs, carried), reverse=reverse
-    )
-    return outputs, (outputs, gates, memories, kernel, carried)
+    return jax.lax.scan(step, (start, start), (inputs, carried), reverse=reverse)[1]
 
 
-def _recur_backward(
-    reverse: bool, precision: str, saved: tuple[Array, ...], above: States
-) -> tuple[Gates, Array, None]:
+@functools.partial(jax.custom_jvp, nondiff_argnums=(3, 4))
+def _recur(inputs: Gates, kernel: Array, carried: Array, reverse: bool, precision: str) -> States:
+    return _states(inputs, kernel, carried, reverse, precision)[0]
+
+
+@_recur.defjvp
+def _recur_derivative(
+    reverse: bool, precision: str, values: tuple[Array, ...], changes: tuple[Array, ...]
+) -> tuple[States, States]:
     """Written out so that the kernel's gradient is one large product, not one for each token."""
-    outputs, gates, memories, kernel, carried = saved
-    transposed = kernel.T
-
-    def step(later: tuple[Array, Array], token: tuple[Array, ...]) -> tuple[tuple, Array]:
-        gates, memory, carried, above = token
-        to_gates, to_memory = jax.vjp(_cell, gates, memory)[1]((above + later[0], later[1]))
-        to_output = product("g,gh->h", to_gates, transposed, precision)
-        return (to_output * carried, to_memory * carried), to_gates
-
-    start = jnp.zeros(len(kernel))
-    tokens = gates, memories, carried, above
-    _, to_gates = jax.lax.scan(step, (start, start), tokens, reverse=not reverse)
+    (inputs, kernel, carried), (d_inputs, d_kernel, _) = values, changes
+    outputs, gates, memories = _states(inputs, kernel, carried, reverse, precision)
     before = jnp.roll(outputs, -1 if reverse else 1, axis=0) * carried
-    return to_gates, product("th,tg->hg", before, to_gates, precision), None
+    d_inputs += product("th,hg->tg", before, d_kernel, precision)
 
+    @functools.partial(jax.checkpoint, prevent_cse=False)
+    def step(state: tuple[Array, Array], token: tuple[Array, ...]) -> tuple[tuple, Array]:
+        gates, memory, carried, d_input = token
+        d_output, d_memory = (each * carried for each in state)
+        d_gates = d_input + product("h,hg->g", d_output, kernel, precision)
+        state = jax.jvp(_cell, (gates, memory), (d_gates, d_memory))[1]
+        return state, state[0]
 
-_recur.defvjp(_recur_forward, _recur_backward)
+    start, tokens = jnp.zeros(len(kernel)), (gates, memories, carried, d_inputs)
+    return outputs, jax.lax.scan(step, (start, start), tokens, reverse=reverse)[1]

@@ -87,6 +87,8 @@ class Network(nnx.Module):
     precision: str
     #: The names of the weights that training leaves alone.
     frozen: tuple[str, ...] = ()
+    #: A CPU trains on larger microbatches more slowly, since they fall out of its cache.
+    cpu_microbatch_tokens: int = 900
 
     def __call__(
         self,

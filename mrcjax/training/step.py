@@ -19,8 +19,6 @@ from mrcjax.training.optimizers import make_optimizer, make_schedule
 Weights = dict[str, Array]
 #: Bytes for activations on a CPU: it leaves room for the rest in 8 GB.
 _CPU_ROOM = 3 << 29
-#: A CPU takes larger microbatches more slowly, since they fall out of its cache.
-_CPU_TOKENS = 900
 #: Beside the state, a step holds two sets of gradients, and the stacked weights with theirs.
 _COPIES_OF_WEIGHTS = 4
 
@@ -101,7 +99,7 @@ class Trainer:
         share = self.recipe.batch_size // self.shardings.mesh.size
         fitting = self._room // self.network.activation_bytes(length, self.remat(length))
         if self.memory is None:
-            fitting = min(fitting, _CPU_TOKENS // length)
+            fitting = min(fitting, self.network.cpu_microbatch_tokens // length)
         most = max(self.loop.microbatch or fitting, 1)
         return max(size for size in range(1, min(most, share) + 1) if share % size == 0)
 

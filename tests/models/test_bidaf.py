@@ -14,7 +14,7 @@ from mrcjax.data.windows import pad
 from mrcjax.data.words import CHARACTERS, WORD
 from mrcjax.models.bidaf import sum_mentions
 from mrcjax.models.bidaf_model import new_bidaf
-from mrcjax.models.lstm import _recur, _recur_forward
+from mrcjax.models.lstm import _recur, _states
 from mrcjax.models.network import named_weights
 from tests import tiny
 
@@ -120,7 +120,7 @@ def test_the_lstms_written_out_gradient_is_the_true_one(reverse):
         loss = jax.grad(lambda *w: (recur(*w, carried, reverse, "float32") * above).sum(), (0, 1))
         return jax.jit(loss)(inputs, kernel)
 
-    automatic = gradients(lambda *arguments: _recur_forward(*arguments)[0])
+    automatic = gradients(lambda *arguments: _states(*arguments)[0])
     for ours, true in zip(gradients(_recur), automatic, strict=True):
         np.testing.assert_allclose(ours, true, atol=1e-5)
 
