@@ -84,8 +84,21 @@ def host_speed() -> float:
     """A round figure for this host's FLOP/s, to size pieces of work before any has run."""
     if jax.default_backend() != "cpu":
         return _ACCELERATOR_SPEED * jax.local_device_count()
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return _CORE_SPEED * (cores or 1)
+    return _CORE_SPEED * _cores()
+
+
+def streams() -> int:
+    """How many programs a device runs side by side in a sweep.
+
+    XLA leaves a CPU's other cores idle in attention and between products. A second program
+    fills those gaps.
+    """
+    has_idle_cores = jax.default_backend() == "cpu" and _cores() > jax.local_device_count()
+    return 2 if has_idle_cores else 1
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def device_memory() -> int | None:

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from jaxtyping import Bool, Float
 
+from mrcjax import devices
 from mrcjax.data.examples import Dataset, Example
 from mrcjax.data.metrics import Metric, metric_for
 from mrcjax.data.windows import Window, Windowing
@@ -70,14 +71,17 @@ def choose_engine(
 
 
 class Decoder:
-    """Each device has a thread, a copy of the weights and windows of its own."""
+    """Each device has a copy of the weights, and threads that each decode windows of their own."""
 
     def __init__(self, task: Task, conditions: Sequence[Condition], effort: Effort) -> None:
         self.task, self.conditions, self._effort = task, conditions, effort
         self.engine = self._engine(effort)
-        devices = jax.local_devices()
-        self._networks = [jax.device_put(task.model.network, device) for device in devices]
-        self._threads = [concurrent.futures.ThreadPoolExecutor(1) for _ in devices]
+        streams = devices.streams()
+        each_device = [
+            (concurrent.futures.ThreadPoolExecutor(streams), jax.device_put(task.model.network, to))
+            for to in jax.local_devices()
+        ]
+        self._streams = each_device * streams
         self._stopped = threading.Event()
 
     def __enter__(self) -> Self:
@@ -85,8 +89,8 @@ class Decoder:
 
     def __exit__(self, *_: Any) -> None:
         self._stopped.set()
-        for thread in self._threads:
-            thread.shutdown(cancel_futures=True)
+        for threads, _ in self._streams:
+            threads.shutdown(cancel_futures=True)
 
     def rows(
         self,
@@ -116,11 +120,11 @@ class Decoder:
         work: Callable[[Engine, Any, np.ndarray], np.ndarray],
         costs: Float[np.ndarray, " item"],
     ) -> np.ndarray:
-        """Calls `work(engine, network, items)` on each device, and joins the results in order."""
-        shares = [share for share in balance(costs, len(self._threads)) if len(share)]
+        """Calls `work(engine, network, items)` on each stream, and joins the results in order."""
+        shares = [share for share in balance(costs, len(self._streams)) if len(share)]
         futures = [
-            thread.submit(self._shrinking, work, network, share)
-            for thread, network, share in zip(self._threads, self._networks, shares, strict=False)
+            threads.submit(self._shrinking, work, network, share)
+            for (threads, network), share in zip(self._streams, shares, strict=False)
         ]
         results = np.concatenate([future.result() for future in futures])
         return results[np.argsort(np.concatenate(shares))]

@@ -8,6 +8,7 @@ depends neither on the depth nor on the number of conditions.
 import collections
 import dataclasses
 import functools
+import threading
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
@@ -27,7 +28,7 @@ from mrcjax.zones.masks import Hiding
 
 @dataclasses.dataclass
 class Buffers:
-    """One device's working memory. Reusing it spares a page fault for every 4 KB written."""
+    """One stream's working memory. Reusing it spares a page fault for every 4 KB written."""
 
     #: The baseline in the current layer: before the feed-forward block, and after it.
     mixed: steps.States
@@ -54,6 +55,7 @@ class FastEngine(Engine):
 
     @functools.cached_property
     def _spare_buffers(self) -> dict[Any, Buffers]:
+        """By thread. Each serves one device."""
         return {}
 
     def flops(self, window: Window) -> Float[np.ndarray, " condition"]:
@@ -77,9 +79,9 @@ class FastEngine(Engine):
         wanted: Bool[np.ndarray, "window condition"],
         tick: Tick,
     ) -> Float[np.ndarray, "window condition field"]:
-        device = device_of(network)
+        device, thread = device_of(network), threading.get_ident()
         # Taken out while in use: after an error, some of them have been given away.
-        buffers = self._spare_buffers.pop(device, None) or Buffers(
+        buffers = self._spare_buffers.pop(thread, None) or Buffers(
             *(self.launch.zeros(shape, device) for shape in Buffers.shapes(network, self.tiling))
         )
         spans = np.zeros((*wanted.shape, len(SPAN_FIELDS)), np.float32)
@@ -88,7 +90,7 @@ class FastEngine(Engine):
             chosen = order[batch]
             climb = Climb(self, network, buffers, [windows[at] for at in chosen], tick)
             spans[chosen] = climb.run(wanted[chosen])
-        self._spare_buffers[device] = buffers
+        self._spare_buffers[thread] = buffers
         return spans
 
 
