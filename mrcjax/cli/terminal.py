@@ -1,5 +1,6 @@
 """Progress and notices on standard error, results on standard output."""
 
+import collections
 import datetime
 import logging
 import time
@@ -12,6 +13,7 @@ from mrcjax.progress import Update
 
 #: In a log file there is no bar, but a line this often.
 _SECONDS_BETWEEN_LINES = 20
+_SECONDS_OF_PACE = 180
 
 
 class Terminal(logging.Handler):
@@ -33,7 +35,8 @@ class Terminal(logging.Handler):
             redirect_stdout=False,
         )
         self._ids: dict[str, TaskID] = {}
-        self._starts: dict[str, tuple[float, float]] = {}
+        #: For each task, when how much of it was done.
+        self._seen: dict[str, collections.deque[tuple[float, float]]] = {}
         self._printed: dict[str, float] = {}
 
     def __enter__(self) -> Self:
@@ -65,18 +68,22 @@ class Terminal(logging.Handler):
 
     def progress(self, update: Update) -> None:
         if update.is_first:
-            self._starts.pop(update.task, None)
+            self._seen.pop(update.task, None)
         detail = ", ".join(filter(None, [self._time_left(update), update.detail]))
         (self._draw if self._err.is_terminal else self._write)(update, detail)
 
     def _time_left(self, update: Update) -> str:
-        """The pace counts from the first work done, which leaves out the first compiling."""
+        """By the recent pace, so that compiling or a laptop's sleep is soon forgotten."""
         if update.is_first:
             return ""
-        started, done_before = self._starts.setdefault(update.task, (time.monotonic(), update.done))
-        if update.done <= done_before:
+        now, seen = time.monotonic(), self._seen.setdefault(update.task, collections.deque())
+        while len(seen) > 1 and now - seen[1][0] > _SECONDS_OF_PACE:
+            seen.popleft()
+        seen.append((now, update.done))
+        then, done_then = seen[0]
+        if update.done <= done_then:
             return ""
-        pace = (time.monotonic() - started) / (update.done - done_before)
+        pace = (now - then) / (update.done - done_then)
         return f"{datetime.timedelta(seconds=round(pace * (update.total - update.done)))} left"
 
     def _draw(self, update: Update, detail: str) -> None:

@@ -82,6 +82,12 @@ def _model(config: Config) -> "Model":
     return load_weights(_described(config))
 
 
+def _how_to_decode(config: Config, terminal: Terminal) -> dict[str, Any]:
+    """The arguments that every job which decodes has in common."""
+    sections = {"windows": config.windows, "decoding": config.decoding, "effort": config.effort}
+    return sections | {"progress": terminal.progress}
+
+
 def _sweep(config: Config, terminal: Terminal) -> None:
     spec = sweep_spec(config.sweep)
     data = _data(config, config.data)
@@ -104,10 +110,7 @@ def _sweep(config: Config, terminal: Terminal) -> None:
         seed=config.seed,
         budget=config.sweep.budget,
         out=config.out,
-        windows=config.windows,
-        decoding=config.decoding,
-        effort=config.effort,
-        progress=terminal.progress,
+        **_how_to_decode(config, terminal),
     )
     if devices.is_first_host():
         terminal.show(*summarize(done.results), f"\nReport: {done.folder / 'report.html'}")
@@ -162,10 +165,7 @@ def _evaluate(config: Config, terminal: Terminal) -> None:
             data,
             limit=config.limit,
             seed=config.seed,
-            windows=config.windows,
-            decoding=config.decoding,
-            effort=config.effort,
-            progress=terminal.progress,
+            **_how_to_decode(config, terminal),
         )
     terminal.show(json.dumps(scores | {"language": data.language, "metric": metric.name}))
 
@@ -195,10 +195,7 @@ def _explain(config: Config, terminal: Terminal) -> None:
         question,
         passage,
         out=out,
-        windows=config.windows,
-        decoding=config.decoding,
-        effort=config.effort,
-        progress=terminal.progress,
+        **_how_to_decode(config, terminal),
     )
     terminal.show(f"Answer: {found.answer}", f"Page: {out}")
 
@@ -215,10 +212,7 @@ def _prune(config: Config, terminal: Terminal) -> None:
         limit=config.limit,
         seed=config.seed,
         pruning=config.prune,
-        windows=config.windows,
-        decoding=config.decoding,
-        effort=config.effort,
-        progress=terminal.progress,
+        **_how_to_decode(config, terminal),
     )
     last, anatomy = pruned.curve.iloc[-1], pruned.model.anatomy
     count, total = len(pruned.heads), anatomy.layers * anatomy.heads

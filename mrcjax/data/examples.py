@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from mrcjax.files import digest
+from mrcjax.identity import digest
 
 ENTITY_NAME = re.compile(r"@entity(\d{1,9})")
 

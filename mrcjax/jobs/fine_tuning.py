@@ -9,16 +9,15 @@ import jax
 from etils import epath
 
 from mrcjax import devices
+from mrcjax.data.examples import Dataset
 from mrcjax.data.load import load_data
 from mrcjax.data.windows import Windowing
-from mrcjax.files import (
-    PathLike,
-    flatten,
-    job_folder,
-)
-from mrcjax.jobs.folders import claim_folder, holds_job
+from mrcjax.files import PathLike
+from mrcjax.identity import flatten
+from mrcjax.jobs.folders import claim_folder, holds_job, job_folder
 from mrcjax.models.loading import describe_start, load_model, load_weights
 from mrcjax.models.model import Model, save_model
+from mrcjax.models.network import Network
 from mrcjax.progress import Progress, silent
 from mrcjax.report.curves import save_curve
 from mrcjax.settings import BiDAF, Decoding, Effort, Loop, Recipe, check_sample
@@ -62,20 +61,10 @@ def fine_tune(
     start = describe_start(model, examples, seed, precision, bidaf).adding_mask(recipe.mask)
     windows = windows.within(start.max_length)
     start = load_weights(start, new_head_seed=seed)
-    identity = flatten(
-        model=start.fingerprint,
-        data=dataset.fingerprint,
-        examples=len(examples),
-        seed=seed,
-        precision=start.network.precision,
-        windows=windows,
-        train=dataclasses.replace(recipe, mask=start.network.trained.to_json()),
-    )
+    identity = _identity(start, dataset, len(examples), seed, windows, recipe)
     folder = job_folder(out, [start.name, dataset.name, "train"], identity)
-    if (
-        holds_job(folder / "train.json", FORMAT, identity)
-        and (folder / "model/config.json").exists()
-    ):
+    record = folder / "train.json"
+    if holds_job(record, FORMAT, identity) and (folder / "model/config.json").exists():
         _log.info("%s is already trained.", folder / "model")
         return load_model(folder / "model", precision=precision)
 
@@ -89,18 +78,28 @@ def fine_tune(
         None if dev is None else _assessor(Task.of(start, dev, windows, decoding), loop, progress),
     )
     names = {"model": start.name, "data": dataset.name, "steps": steps}
-    claim_folder(folder / "train.json", FORMAT, identity, **names)
+    claim_folder(record, FORMAT, identity, **names)
     _log.info("Training for %d steps of %d windows, in %s.", steps, recipe.batch_size, folder)
-    network = train(course, folder, progress)
-    trained = dataclasses.replace(
-        start, name=str(folder / "model"), network=network, is_fine_tuned=True
+    return _save(start, train(course, folder, progress), folder, loop)
+
+
+def _identity(
+    start: Model, data: Dataset, examples: int, seed: int, windows: Windowing, recipe: Recipe
+) -> dict[str, Any]:
+    """All that decides the weights."""
+    return flatten(
+        model=start.fingerprint,
+        data=data.fingerprint,
+        examples=examples,
+        seed=seed,
+        precision=start.network.precision,
+        windows=windows,
+        train=dataclasses.replace(recipe, mask=start.network.trained.to_json()),
     )
-    _close_folder(folder, trained, loop)
-    return trained
 
 
 def _assessor(task: Task, loop: Loop, progress: Progress) -> Assess:
-    def assess(network: Any, final: bool) -> dict[str, float]:
+    def assess(network: Network, final: bool) -> dict[str, float]:
         current = dataclasses.replace(task, model=dataclasses.replace(task.model, network=network))
         examples = task.data.sample(None if final else loop.eval_limit, seed=0)
         return score_baseline(current, examples, Effort(), progress)
@@ -108,7 +107,9 @@ def _assessor(task: Task, loop: Loop, progress: Progress) -> Assess:
     return assess
 
 
-def _close_folder(folder: epath.Path, trained: Model, loop: Loop) -> None:
+def _save(start: Model, network: Network, folder: epath.Path, loop: Loop) -> Model:
+    name = str(folder / "model")
+    trained = dataclasses.replace(start, name=name, network=network, is_fine_tuned=True)
     if devices.is_first_host():
         rows = [row for row in read_history(folder) if "loss" in row]
         steps, losses = [row["step"] for row in rows], [row["loss"] for row in rows]
@@ -117,8 +118,9 @@ def _close_folder(folder: epath.Path, trained: Model, loop: Loop) -> None:
         if not loop.keep_checkpoints:
             (folder / "checkpoints").rmtree(missing_ok=True)
     devices.wait_for_hosts("saved")
-    if trained.network.trained.parts:
+    if network.trained.parts:
         _log.warning(
             "mrcjax keeps %r hidden whenever it loads this model. PyTorch will not know of it.",
-            trained.network.trained.name,
+            network.trained.name,
         )
+    return trained

@@ -1,14 +1,29 @@
-"""The record by which a folder belongs to one training or pruning job."""
+"""A job's folder: its name, and the record by which it belongs to one training or pruning."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from etils import epath
 
 from mrcjax import devices
 from mrcjax.errors import InputError
-from mrcjax.files import check_format, differences, read_json, write_json
+from mrcjax.files import PathLike, as_path, check_format, read_json, write_json
+from mrcjax.identity import differences, digest
 from mrcjax.provenance import describe_software
+
+
+def job_folder(out: PathLike | None, words: Iterable[str], job: Any) -> epath.Path:
+    """`out`, or else a folder under `runs/` that no other job has."""
+    if out is not None:
+        return as_path(out)
+    return as_path("runs") / "-".join([*map(slug, words), digest(job)[:8]])
+
+
+def slug(name: str) -> str:
+    """The last part of a name or path, fit to be a folder's name."""
+    last = name.rstrip("/").removesuffix("/model").rpartition("/")[2]
+    return re.sub(r"[^\w.+-]+", "_", last).strip("._")[:60] or "_"
 
 
 def holds_job(record: epath.Path, version: int, identity: Mapping[str, Any]) -> bool:

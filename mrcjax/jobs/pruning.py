@@ -18,8 +18,9 @@ from mrcjax.data.examples import Dataset
 from mrcjax.data.load import load_data
 from mrcjax.data.windows import Windowing
 from mrcjax.errors import InputError
-from mrcjax.files import PathLike, digest, flatten, job_folder, write_json, write_whole
-from mrcjax.jobs.folders import claim_folder, holds_job
+from mrcjax.files import PathLike, write_json, write_whole
+from mrcjax.identity import digest, flatten
+from mrcjax.jobs.folders import claim_folder, holds_job, job_folder
 from mrcjax.jobs.sweeping import Sweep, run_sweep
 from mrcjax.models.loading import as_model
 from mrcjax.models.model import Model, save_model

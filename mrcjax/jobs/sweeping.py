@@ -12,7 +12,9 @@ from mrcjax import devices
 from mrcjax.analysis import results
 from mrcjax.data.load import load_data
 from mrcjax.data.windows import Windowing
-from mrcjax.files import PathLike, flatten, job_folder
+from mrcjax.files import PathLike
+from mrcjax.identity import flatten
+from mrcjax.jobs.folders import job_folder
 from mrcjax.models.loading import as_model
 from mrcjax.models.model import Model
 from mrcjax.progress import Progress, silent
@@ -23,7 +25,8 @@ from mrcjax.store.run import open_run
 from mrcjax.sweep.decoder import Task
 from mrcjax.sweep.evaluation import score_baseline
 from mrcjax.sweep.functions import fingerprint_masks
-from mrcjax.sweep.runner import Request, fill_folder
+from mrcjax.sweep.planner import Request
+from mrcjax.sweep.runner import fill_folder
 from mrcjax.zones.sweeps import list_conditions
 
 _log = logging.getLogger(__name__)

@@ -13,7 +13,8 @@ import safetensors.numpy
 from mrcjax.data.examples import Example
 from mrcjax.data.windows import Tokenizer, Window, Windowing
 from mrcjax.errors import InputError
-from mrcjax.files import PathLike, as_path, digest, write_json, write_whole
+from mrcjax.files import PathLike, as_path, write_json, write_whole
+from mrcjax.identity import digest
 from mrcjax.models.checkpoint import RECORD
 from mrcjax.models.network import Network, named_weights
 from mrcjax.zones.conditions import BASELINE, Anatomy, Condition, parse_condition

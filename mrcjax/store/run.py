@@ -15,7 +15,8 @@ from etils import epath
 from jaxtyping import Float
 
 from mrcjax.errors import InputError
-from mrcjax.files import PathLike, as_path, check_format, digest, read_json
+from mrcjax.files import PathLike, as_path, check_format, read_json
+from mrcjax.identity import digest
 from mrcjax.store.plan import Piece, Stage, extent
 from mrcjax.store.tables import ANSWERS, read_table
 from mrcjax.zones.conditions import Condition

@@ -12,7 +12,8 @@ from etils import epath
 
 from mrcjax.data.examples import Example
 from mrcjax.errors import InputError
-from mrcjax.files import differences, digest, write_json
+from mrcjax.files import write_json
+from mrcjax.identity import differences, digest
 from mrcjax.store.plan import Stage
 from mrcjax.store.run import FORMAT, Run, open_run
 from mrcjax.store.tables import example_tables, notes_of, read_table, write_table

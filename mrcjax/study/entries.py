@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from mrcjax.errors import InputError, check_choice
-from mrcjax.files import slug
+from mrcjax.jobs.folders import slug
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

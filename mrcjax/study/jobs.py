@@ -11,7 +11,7 @@ from mrcjax.config.fields import Config
 from mrcjax.config.overrides import dotted, override
 from mrcjax.data.windows import Windowing
 from mrcjax.errors import InputError, check_choice
-from mrcjax.files import slug
+from mrcjax.jobs.folders import slug
 from mrcjax.models.loading import is_fine_tuned
 from mrcjax.study.entries import DatasetEntry, ModelEntry, dataset_entries, listed, model_entries
 from mrcjax.zones.conditions import Anatomy, Condition, parse_condition

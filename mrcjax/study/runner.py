@@ -9,8 +9,9 @@ from etils import epath
 from mrcjax import devices
 from mrcjax.analysis import results
 from mrcjax.config.fields import Config
-from mrcjax.files import job_folder, write_whole
+from mrcjax.files import write_whole
 from mrcjax.jobs.fine_tuning import fine_tune
+from mrcjax.jobs.folders import job_folder
 from mrcjax.jobs.sweeping import run_sweep
 from mrcjax.models.loading import load_model
 from mrcjax.models.model import Model

@@ -143,15 +143,13 @@ class Decoder:
                 if not is_out_of_memory(error):
                     raise
             effort = dataclasses.replace(self._effort, batch_tokens=engine.tiling.tokens // 2)
-            self.engine = self._engine(effort)
-            if self.engine.tiling == engine.tiling:
+            smaller = self.engine = self._engine(effort)
+            if smaller.tiling == engine.tiling:
                 raise InputError(
                     "The device runs out of memory on a single window. Try --precision bfloat16, "
                     "or shorter windows (--config.windows.length)."
                 )
-            _log.warning(
-                "Out of memory; going on with %d tokens a batch.", self.engine.tiling.tokens
-            )
+            _log.warning("Out of memory; going on with %d tokens a batch.", smaller.tiling.tokens)
 
     def _table(
         self,

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from mrcjax.data.windows import Window
-from mrcjax.files import digest
+from mrcjax.identity import digest
 from mrcjax.sweep.decoder import Decoder
 from mrcjax.sweep.engine import Engine
 from mrcjax.sweep.screen import Screen, risk
