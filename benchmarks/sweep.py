@@ -1,10 +1,11 @@
-"""Times a sweep beside a PyTorch loop, unpadded and padded to 384 tokens.
+"""Times a sweep beside nnsight and a PyTorch loop, unpadded and padded to 384 tokens.
 
 python -m benchmarks.sweep --model random-distil
 """
 
 import argparse
 import collections
+import dataclasses
 
 import numpy as np
 
@@ -13,9 +14,31 @@ from benchmarks.inputs import model_folder, questions
 from benchmarks.measuring import Clock, compile_clock, machine, product_rate, seconds
 from benchmarks.torch_sweep import TorchLoop
 from mrcjax.sweep.decoder import Decoder, Task
+from mrcjax.zones.conditions import Condition
 from mrcjax.zones.sweeps import list_conditions
 
-_PEERS = {"unpadded": None, "padded": 384}
+#: Each with the length that it pads to.
+_PEERS = {"nnsight": None, "unpadded": None, "padded": 384}
+
+
+@dataclasses.dataclass
+class Peer:
+    loop: TorchLoop
+    length: int | None
+    batch: int = 1
+
+    def tune(self, window: mrcjax.Window, conditions: list[Condition]) -> None:
+        """It gets whichever batch size is fastest here."""
+        trial = conditions[1:13] if len(conditions) > 100 else conditions[1:6]
+        self.scores(window, trial[:1])
+
+        def time_with(size: int) -> float:
+            return seconds(lambda: self.loop.scores(window, trial, size, self.length))
+
+        self.batch = min({1, 4, len(trial)}, key=time_with)
+
+    def scores(self, window: mrcjax.Window, conditions: list[Condition]) -> np.ndarray:
+        return self.loop.scores(window, conditions, self.batch, self.length)
 
 
 def parse() -> argparse.Namespace:
@@ -28,54 +51,53 @@ def parse() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def best_batch(loop: TorchLoop, window: mrcjax.Window, conditions: list, length: int | None) -> int:
-    """The peer gets whichever batch size is fastest here."""
-    trial = conditions[1:13] if len(conditions) > 100 else conditions[1:6]
-    loop.scores(window, trial[:1], 1, length)
-    sizes = sorted({1, 4, len(trial)})
-    return min(sizes, key=lambda size: seconds(lambda: loop.scores(window, trial, size, length)))
+def make_peer(kind: str, model: mrcjax.Model) -> Peer:
+    loop = TorchLoop
+    if kind == "nnsight":
+        from benchmarks.nnsight_sweep import NnsightLoop as loop
+    return Peer(loop(model.name, model.anatomy, model.network.precision), _PEERS[kind])
 
 
 def main() -> None:
     options = parse()
-    name = model_folder(options.model)
-    model = mrcjax.load_model(name, precision=options.precision)
+    model = mrcjax.load_model(model_folder(options.model), precision=options.precision)
     data = questions(model.tokenizer, options.tokens)
     task = Task.of(model, data, mrcjax.Windowing(), mrcjax.Decoding())
     conditions = list_conditions(options.sweep, model.anatomy)
-    windows = task.windows(data.examples)
-    loop = TorchLoop(name, model.anatomy, options.precision)
-    batch = {
-        peer: best_batch(loop, windows[0][0], conditions, _PEERS[peer]) for peer in options.peers
-    }
+    cut = task.windows(data.examples)
+    peers = {kind: make_peer(kind, model) for kind in options.peers}
+    for peer in peers.values():
+        peer.tune(cut[0][0], conditions)
 
     clocks: dict[str, Clock] = collections.defaultdict(Clock)
     compiling, rates, gaps = compile_clock(), [], [0.0]
     with Decoder(task, conditions, mrcjax.Effort()) as decoder:
-        everything = np.ones((1, len(conditions)), bool)
-        decoder.rows(windows[:1], everything & (np.arange(len(conditions)) < 2), lambda _: None)
+        everything = np.ones((len(cut), len(conditions)), bool)
+        decoder.rows(cut, everything & (np.arange(len(conditions)) < 2), lambda _: None)
         compiled = compiling.seconds
-        # In turns, so that a slow minute of the machine falls on all alike.
-        for example, (window,) in zip(data.examples, windows, strict=True):
+        # In turns, so that a slow minute of the machine falls on all alike. We take all windows
+        # in each turn, as a real run does.
+        for turn, (window,) in enumerate(cut):
             rates.append(product_rate(options.precision))
             with clocks["mrcjax"].running():
-                ours = decoder.rows(task.windows([example]), everything, lambda _: None)
-            for peer in options.peers:
-                with clocks[peer].running():
-                    theirs = loop.scores(window, conditions, batch[peer], _PEERS[peer])
-                gaps.append(np.abs(theirs - ours["score"].to_numpy()).max())
-        flops = sum(decoder.engine.flops(window).sum() for (window,) in windows)
+                rows = decoder.rows(task.windows(data.examples), everything, lambda _: None)
+            rates.append(product_rate(options.precision))
+            scores = rows["score"].to_numpy().reshape(everything.shape)[turn]
+            for kind, peer in peers.items():
+                with clocks[kind].running():
+                    gaps.append(np.abs(peer.scores(window, conditions) - scores).max())
+        flops = sum(decoder.engine.flops(window).sum() for (window,) in cut)
 
-    ours, rate = clocks["mrcjax"].seconds, np.mean(rates)
+    ours, rate = clocks["mrcjax"].seconds / len(cut), np.mean(rates) / 1e9
     print(f"{options.model}, {options.sweep}, {options.precision}, on {machine()}")
-    print(f"{len(conditions)} conditions, windows of {[len(each) for (each,) in windows]} tokens")
+    print(f"{len(conditions)} conditions, windows of {[len(each) for (each,) in cut]} tokens")
     print(f"mrcjax: {ours:.1f} s, and {compiled:.1f} s of compiling")
     print(
-        f"  {flops / ours / 1e9:.0f} GFLOP/s: {flops / ours / rate:.0%} of XLA's {rate / 1e9:.0f}"
+        f"  {flops / ours / 1e9:.0f} GFLOP/s: {flops / ours / 1e9 / rate:.0%} of XLA's {rate:.0f}"
     )
-    for peer in options.peers:
-        taken = clocks[peer].seconds
-        print(f"PyTorch, {peer} (batch {batch[peer]}): {taken:.1f} s, {taken / ours:.2f}× ours")
+    for kind, peer in peers.items():
+        taken = clocks[kind].seconds
+        print(f"{kind} (batch {peer.batch}): {taken:.1f} s, {taken / ours:.2f}× ours")
     print(f"largest difference in a score: {max(gaps):.1e}")
 
 

@@ -24,9 +24,9 @@ class TorchLoop:
             name, attn_implementation="sdpa", dtype=getattr(torch, precision)
         ).to(self.device)
         self.anatomy = anatomy
-        base = self.model.base_model
-        self.layers = (getattr(base, "encoder", None) or base.transformer).layer
+        self.layers = layers_of(self.model.base_model)
 
+    @torch.inference_mode()
     def scores(
         self, window: Window, conditions: Sequence[Condition], batch: int, length: int | None = None
     ) -> np.ndarray:
@@ -36,14 +36,17 @@ class TorchLoop:
             torch.tensor(pad([each], length)[0], device=self.device).long()
             for each in (window.ids, window.roles)
         )
+        self.begin(ids, roles)
         found = []
         for layer, group in itertools.groupby(conditions, _layer_of):
             listed = list(group)
             for at in range(0, len(listed), batch):
-                with torch.inference_mode():
-                    logits = self.logits(ids, roles, layer, listed[at : at + batch])
-                    found.append(_best_scores(*logits, roles))
+                logits = self.logits(ids, roles, layer, listed[at : at + batch])
+                found.append(_best_scores(*logits, roles))
         return torch.cat(found).cpu().numpy()
+
+    def begin(self, ids: torch.Tensor, roles: torch.Tensor) -> None:
+        """What is done once for a window. The plain loop keeps nothing."""
 
     def logits(
         self, ids: torch.Tensor, roles: torch.Tensor, layer: int, conditions: Sequence[Condition]
@@ -67,6 +70,10 @@ class TorchLoop:
                 zone = ((roles & part.zone.rows) != 0)[:, None] & ((roles & part.zone.cols) != 0)
                 row[list(part.heads) if part.heads else slice(None)] &= ~zone
         return allowed
+
+
+def layers_of(base: Any) -> Any:
+    return (base.encoder if hasattr(base, "encoder") else base.transformer).layer
 
 
 def _layer_of(condition: Condition) -> int:
