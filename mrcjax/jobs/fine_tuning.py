@@ -19,7 +19,7 @@ from mrcjax.models.loading import describe_start, load_model, load_weights
 from mrcjax.models.model import Model, save_model
 from mrcjax.models.network import Network
 from mrcjax.progress import Progress, silent
-from mrcjax.report.curves import save_curve
+from mrcjax.report.curves import save_loss_curve
 from mrcjax.settings import BiDAF, Decoding, Effort, Loop, Recipe, check_sample
 from mrcjax.sweep.decoder import Task
 from mrcjax.sweep.evaluation import score_baseline
@@ -111,9 +111,7 @@ def _save(start: Model, network: Network, folder: epath.Path, loop: Loop) -> Mod
     name = str(folder / "model")
     trained = dataclasses.replace(start, name=name, network=network, is_fine_tuned=True)
     if devices.is_first_host():
-        rows = [row for row in read_history(folder) if "loss" in row]
-        steps, losses = [row["step"] for row in rows], [row["loss"] for row in rows]
-        save_curve(folder / "loss.png", steps, {"training loss": losses}, "step", "loss")
+        save_loss_curve(folder / "loss.png", read_history(folder))
         save_model(trained, folder / "model")
         if not loop.keep_checkpoints:
             (folder / "checkpoints").rmtree(missing_ok=True)

@@ -1,14 +1,24 @@
 """Line plots, such as a loss curve."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from mrcjax.files import PathLike, as_path, write_whole
 
 #: Told apart with any kind of colour blindness.
 _COLOURS = ("#2166ac", "#d6604d", "#6b7280", "#1b9e77", "#7b3294", "#e6ab02")
+_LOSS_POINTS = 100
+
+
+def save_loss_curve(path: PathLike, history: Sequence[Mapping[str, float]]) -> None:
+    """Neighbouring steps are averaged: one batch's loss is mostly noise."""
+    points = np.array([(row["step"], row["loss"]) for row in history if "loss" in row])
+    means = [run.mean(0) for run in np.array_split(points, _LOSS_POINTS) if len(run)]
+    steps, losses = np.reshape(means, (-1, 2)).T
+    save_curve(path, steps, {"training loss": losses}, "step", "training loss")
 
 
 def save_curve(
