@@ -85,8 +85,11 @@ class Slice:
         # It then complains of what it could not ask for, though compiling needs neither.
         os.environ.setdefault("TPU_ACCELERATOR_TYPE", "v5litepod-4")
         os.environ.setdefault("TPU_WORKER_HOSTNAMES", "localhost")
+        # A real v4 joins its two cores into one device. Unasked, the compiler would not.
+        cores = "megacore" if self.chip.cores > self.chip.devices else "default"
         try:
-            return list(topologies.get_topology_desc(self.topology, platform="tpu").devices)
+            described = topologies.get_topology_desc(self.topology, "tpu", chip_config_name=cores)
+            return list(described.devices)
         except RuntimeError as error:
             if "lockfile" in str(error) or "already in use" in str(error):
                 raise InputError(
