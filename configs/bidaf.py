@@ -3,7 +3,7 @@
 mrcjax train --config configs/bidaf.py                       # the paper: EM 67.7, F1 77.3
 mrcjax study --config configs/bidaf.py:ablations             # its table of ablations
 mrcjax train --config configs/bidaf.py:cloze --data FOLDER   # the paper: 76.3 on CNN
-mrcjax train --config configs/bidaf.py:laptop                # smaller, and with Adam
+mrcjax train --config configs/bidaf.py:laptop                # smaller; see docs/results.md
 """
 
 from ml_collections import ConfigDict
