@@ -5,40 +5,15 @@ python -m benchmarks.sweep --model random-distil
 
 import argparse
 import collections
-import dataclasses
 
 import numpy as np
 
 import mrcjax
 from benchmarks.inputs import model_folder, questions
-from benchmarks.measuring import Clock, compile_clock, machine, product_rate, seconds
-from benchmarks.torch_sweep import TorchLoop
+from benchmarks.measuring import Clock, compile_clock, machine, product_rate
+from benchmarks.peers import PEERS, make_peer
 from mrcjax.sweep.decoder import Decoder, Task
-from mrcjax.zones.conditions import Condition
 from mrcjax.zones.sweeps import list_conditions
-
-#: Each with the length that it pads to.
-_PEERS = {"nnsight": None, "unpadded": None, "padded": 384}
-
-
-@dataclasses.dataclass
-class Peer:
-    loop: TorchLoop
-    length: int | None
-    batch: int = 1
-
-    def tune(self, window: mrcjax.Window, conditions: list[Condition]) -> None:
-        """It gets whichever batch size is fastest here."""
-        trial = conditions[1:13] if len(conditions) > 100 else conditions[1:6]
-        self.scores(window, trial[:1])
-
-        def time_with(size: int) -> float:
-            return seconds(lambda: self.loop.scores(window, trial, size, self.length))
-
-        self.batch = min({1, 4, len(trial)}, key=time_with)
-
-    def scores(self, window: mrcjax.Window, conditions: list[Condition]) -> np.ndarray:
-        return self.loop.scores(window, conditions, self.batch, self.length)
 
 
 def parse() -> argparse.Namespace:
@@ -47,15 +22,8 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--sweep", default="grid", choices=["grid", "layers"])
     parser.add_argument("--tokens", type=int, nargs="+", default=[140, 180], help="one a window")
     parser.add_argument("--precision", default="float32")
-    parser.add_argument("--peers", nargs="*", default=list(_PEERS), choices=_PEERS)
+    parser.add_argument("--peers", nargs="*", default=list(PEERS), choices=PEERS)
     return parser.parse_args()
-
-
-def make_peer(kind: str, model: mrcjax.Model) -> Peer:
-    loop = TorchLoop
-    if kind == "nnsight":
-        from benchmarks.nnsight_sweep import NnsightLoop as loop
-    return Peer(loop(model.name, model.anatomy, model.network.precision), _PEERS[kind])
 
 
 def main() -> None:

@@ -15,28 +15,37 @@ from benchmarks.measuring import Clock, compile_clock, machine, seconds
 from benchmarks.torch_training import EVERY_LENGTH, TorchTrainer
 from mrcjax import devices
 from mrcjax.models.loading import describe_model, load_weights
-from mrcjax.training.batches import Batches
+from mrcjax.training.batches import Batch, Batches
 from mrcjax.training.step import Trainer
 
 _PEERS = {"padded per batch": EVERY_LENGTH, "padded to 384": [384]}
 
 
-def main() -> None:
+def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="sentence-transformers/all-MiniLM-L6-v2")
     parser.add_argument("--batch-size", type=int, default=16)
     parser.add_argument("--steps", type=int, default=12)
-    options = parser.parse_args()
+    return parser.parse_args()
 
+
+def squad_like(model: mrcjax.Model, batch_size: int) -> Batches:
+    """About as SQuAD's windows are spread. All three sides get the same length-sorted batches."""
+    lengths = np.random.RandomState(0).lognormal(5.08, 0.35, 32 * batch_size).clip(40, 384)
+    data = questions(model.tokenizer, lengths.astype(int).tolist())
+    return Batches(data.examples, model.tokenizer, mrcjax.Windowing(length=384), batch_size, 0)
+
+
+def fastest_microbatch(peer: TorchTrainer, trial: Batch) -> int:
+    return min((2, 4, 8, 64), key=lambda size: seconds(lambda: peer.step(trial, size)))
+
+
+def main() -> None:
+    options = parse()
     name = model_folder(options.model)
     model = load_weights(describe_model(name, "float32"), new_head_seed=0)
     recipe, steps = mrcjax.Recipe(batch_size=options.batch_size), range(options.steps)
-    # About as SQuAD's windows are spread. All three sides get the same length-sorted batches.
-    lengths = np.random.RandomState(0).lognormal(5.08, 0.35, 32 * recipe.batch_size).clip(40, 384)
-    data = questions(model.tokenizer, lengths.astype(int).tolist())
-    batches = Batches(
-        data.examples, model.tokenizer, mrcjax.Windowing(length=384), recipe.batch_size, 0
-    )
+    batches = squad_like(model, recipe.batch_size)
     buckets = devices.length_buckets(jax.default_backend(), 384)
 
     shardings = devices.Shardings(devices.make_mesh(jax.devices()[:1]))
@@ -47,12 +56,9 @@ def main() -> None:
     for batch in {(b := batches.at(step, buckets)).ids.shape: b for step in steps}.values():
         state, _ = jax.block_until_ready(trainer.step(state, trainer.place(batch)))
 
-    peer, sizes = TorchTrainer(name, recipe, 1000), {}
+    peer = TorchTrainer(name, recipe, 1000)
     peer.step(batches.at(0, EVERY_LENGTH), 4)
-    for title, padding in _PEERS.items():
-        trial = batches.at(0, padding)
-        times = {size: seconds(lambda: peer.step(trial, size)) for size in (2, 4, 8, 64)}  # noqa: B023
-        sizes[title] = min(times, key=times.__getitem__)
+    sizes = {title: fastest_microbatch(peer, batches.at(0, each)) for title, each in _PEERS.items()}
 
     clocks: dict[str, Clock] = collections.defaultdict(Clock)
     for step in steps:

@@ -119,14 +119,14 @@ def _sweep(config: Config, terminal: Terminal) -> None:
 def _train(config: Config, terminal: Terminal) -> None:
     if not (config.model and config.data):
         raise InputError("train needs --model and --data, or a --config that names them.")
-    if config.bidaf.vectors and config.model != "bidaf":
-        raise InputError(f"--vectors is for --model bidaf; {config.model} has its own.")
     data = _data(config, config.data)
     dev = _data(config, config.eval_data) if config.eval_data else None
     _start_devices(config)
 
     from mrcjax.jobs.fine_tuning import fine_tune
+    from mrcjax.models.loading import check_vectors
 
+    check_vectors(config.model, config.bidaf)
     model = fine_tune(
         config.model,
         data,

@@ -163,6 +163,8 @@ def _rolled(step: Callable[..., Any], x: Array, layers: Sequence[Any]) -> tuple[
 
 
 class Encoder(Network):
+    is_stepwise = True
+
     def __init__(self, shape: Architecture, precision: str) -> None:
         self.shape = shape
         self.precision = precision

@@ -84,6 +84,12 @@ def describe_start(
     return describe_model(name, precision)
 
 
+def check_vectors(name: str, bidaf: BiDAF) -> None:
+    """For a lone model. In a study, the vectors serve whichever of its models take them."""
+    if bidaf.vectors and name != bidaf_model.NAME:
+        raise InputError(f"--vectors is for --model bidaf; {name} has its own.")
+
+
 def is_fine_tuned(name: str) -> bool:
     return name != bidaf_model.NAME and describe_model(name).is_fine_tuned
 

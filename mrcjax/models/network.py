@@ -89,6 +89,8 @@ class Network(nnx.Module):
     frozen: tuple[str, ...] = ()
     #: A CPU trains on larger microbatches more slowly, since they fall out of its cache.
     cpu_microbatch_tokens: int = 900
+    #: Whether it has `Encoder`'s parts, which the fast engine and the screen run one by one.
+    is_stepwise: bool = False
 
     def __call__(
         self,

@@ -17,7 +17,6 @@ from mrcjax.data.examples import Dataset, Example
 from mrcjax.data.metrics import Metric, metric_for
 from mrcjax.data.windows import Window, Windowing
 from mrcjax.errors import InputError
-from mrcjax.models.encoder import Encoder
 from mrcjax.models.model import Model
 from mrcjax.models.network import Network
 from mrcjax.settings import Decoding, Effort
@@ -62,8 +61,8 @@ def choose_engine(
     longest: int,
     platform: str,
 ) -> Engine:
-    """The fast engine's savings are the transformer's, and need conditions made of roles."""
-    can_be_fast = isinstance(network, Encoder) and not any(each.function for each in conditions)
+    """The fast engine's savings need a network in steps, and conditions made of roles."""
+    can_be_fast = network.is_stepwise and not any(each.function for each in conditions)
     kind = FastEngine if can_be_fast and effort.engine == "fast" else DenseEngine
     return kind(
         network, conditions, decoding, Tiling.suiting(platform, longest, effort.batch_tokens)

@@ -114,11 +114,10 @@ class Screen:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         plain = [
-            not (hiding.rules or condition.function)
+            engine.network.is_stepwise and not (hiding.rules or condition.function)
             for condition, hiding in zip(engine.conditions, engine.hidings, strict=True)
         ]
         self.rates: Bool[np.ndarray, " condition"] = np.array(plain)
-        self.rates &= isinstance(engine.network, Encoder)
         tables = np.stack([hiding.table for hiding in engine.hidings])
         # The baseline's empty table sorts first. It needs no screening.
         distinct, which = np.unique(

@@ -51,6 +51,12 @@ def test_it_learns_and_leaves_what_a_person_watches(finished):
     assert events.read_bytes().count(b"tokens_per_second") == 60
 
 
+def test_only_the_last_evaluation_takes_all_the_dev_data(train, tmp_path):
+    updates, loop = [], Loop(eval_every=30, eval_limit=3)
+    train(out=tmp_path, eval_data=train.args[1], loop=loop, progress=updates.append)
+    assert [each.total for each in updates if each.is_first and each.task == "Evaluating"] == [3, 8]
+
+
 def test_the_saved_model_keeps_its_mask_and_gives_the_last_dev_figures(finished, train):
     model = mrcjax.load_model(finished / "model")
     assert model.network.trained.name == "q2"

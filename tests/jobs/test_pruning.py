@@ -23,7 +23,7 @@ def pruned(tiny_model, sample, tmp_path_factory):
         weights[name] = weights[name].at[8 * head : 8 * head + 8].multiply(1e-4)
     model = dataclasses.replace(tiny_model, network=with_weights(tiny_model.network, weights))
     data = tiny.answered_by(model, sample, folder / "own")
-    pruning = Pruning(max_drop=0.5, round_share=0.3, random_orders=2)
+    pruning = Pruning(max_drop=0.5, round_share=0.3, probes=20, held_out=0.3, random_orders=2)
     return model, mrcjax.prune_heads(
         model, data, out=folder / "out", pruning=pruning, effort=EFFORT
     )
@@ -45,7 +45,8 @@ def test_the_loss_is_reported_on_passages_that_took_no_part_in_the_choice(pruned
         set(mrcjax.open_run(pruned[1].folder / name).examples().passage)
         for name in ("rounds/1/trials", "held-out")
     )
-    assert chosen and held and not chosen & held
+    assert len(chosen) > len(held) > 0 and not chosen & held
+    assert mrcjax.open_run(pruned[1].folder / "rounds/1/heads").size == 20
 
 
 @pytest.mark.parametrize("trained_mask", [True, False])
