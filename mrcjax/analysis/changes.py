@@ -35,14 +35,13 @@ def changes_of(sample: Sample, metric: str) -> Changes:
         return Changes(weighted, np.zeros(values.shape[1]), float(stepped))
     np.divide(weighted, probability, out=weighted, where=probability > 0)
     weighted[(probability == 0) & np.isfinite(values[:, :1])] = 0
-    if not stepped:
-        return Changes(weighted, np.zeros(values.shape[1]), 0.0)
-    return _allowing_for_unseen(weighted, probability)
+    return _allowing_for_unseen(weighted, probability, stepped)
 
 
 def _allowing_for_unseen(
     weighted: Float[np.ndarray, "seed condition example"],
     probability: Float[np.ndarray, "seed condition example"],
+    stepped: bool,
 ) -> Changes:
     """A condition's own draws miss rare changes, so all conditions' draws are asked as well."""
     count = weighted.shape[1]
@@ -57,17 +56,18 @@ def _allowing_for_unseen(
     odds = 1 / probability[probability > 0].astype(np.float64) - 1
     odds = odds[odds > 0]
     assumed = min(np.average(odds, weights=odds) if len(odds) else np.inf, skipped.sum())
-    missed = (size * (1 - chance) / chance).sum() + assumed
-    variance = own.sum() + assumed * (assumed + 1)
+    unit = 1.0 if stepped or not len(size) else size.mean()
+    missed = (size * (1 - chance) / chance).sum() + unit * assumed
+    variance = own.sum() + unit**2 * assumed * (assumed + 1)
 
     # A condition has its share of those by its undrawn pairs or by its changes, whichever is more.
-    share = np.maximum(skipped / max(skipped.sum(), 1), seen / max(seen.sum(), 1))
+    share = np.maximum(skipped / max(skipped.sum(), 1), seen / max(seen.sum(), unit))
     share[skipped == 0] = 0
     # A few unseen changes cost no more than their number, however large their variance.
     expected = np.minimum(share * variance, (share * missed) ** 2)
     seeds = np.maximum((~np.isnan(probability)).any(2).sum(0), 1)
     step = _step(size, chance) if len(size) else 1 + assumed
-    return Changes(weighted, np.maximum(expected - own, 0) / seeds**2, step)
+    return Changes(weighted, np.maximum(expected - own, 0) / seeds**2, step * stepped)
 
 
 def _step(size: Float[np.ndarray, " change"], chance: Float[np.ndarray, " change"]) -> float:

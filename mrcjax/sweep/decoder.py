@@ -23,7 +23,7 @@ from mrcjax.settings import Decoding, Effort
 from mrcjax.store.tables import ANSWERS
 from mrcjax.sweep.answers import answer_columns
 from mrcjax.sweep.dense import DenseEngine
-from mrcjax.sweep.engine import Engine, Tiling
+from mrcjax.sweep.engine import Engine, Tick, Tiling
 from mrcjax.sweep.fast import FastEngine
 from mrcjax.zones.conditions import Condition
 
@@ -102,17 +102,23 @@ class Decoder:
         pairs = np.repeat(wanted, list(map(len, windows)), axis=0)
         flops = np.stack([self.engine.flops(window) for window in flat])
         costs = flops[:, 0] + (flops * pairs)[:, 1:].sum(1)
-
-        def tick(done: float) -> None:
-            if self._stopped.is_set():
-                raise concurrent.futures.CancelledError
-            advance(done / costs.sum())
+        tick = self.ticker(advance, costs.sum())
 
         def decode(engine: Engine, network: Any, share: np.ndarray) -> np.ndarray:
             return engine.decode(network, [flat[at] for at in share], pairs[share], tick)
 
         spans = np.split(self.spread(decode, costs), np.cumsum(list(map(len, windows)))[:-1])
         return self._table(windows, spans, wanted)
+
+    def ticker(self, advance: Callable[[float], None], flops: float) -> Tick:
+        """Reports work as shares of `flops`, and ends it once the decoder is closed."""
+
+        def tick(done: float) -> None:
+            if self._stopped.is_set():
+                raise concurrent.futures.CancelledError
+            advance(done / flops)
+
+        return tick
 
     def spread(
         self,

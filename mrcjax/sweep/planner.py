@@ -12,6 +12,7 @@ from etils import epath
 from mrcjax import devices
 from mrcjax.data.examples import Example
 from mrcjax.errors import InputError
+from mrcjax.progress import Progress
 from mrcjax.settings import Effort
 from mrcjax.store import writer
 from mrcjax.store.plan import Workload, extend
@@ -19,13 +20,13 @@ from mrcjax.store.run import Run
 from mrcjax.sweep.costs import pass_flops, passes
 from mrcjax.sweep.decoder import Decoder, Task
 from mrcjax.sweep.functions import fingerprint_masks
-from mrcjax.sweep.sampling import Sampling, rate
-from mrcjax.sweep.screen import Screen
+from mrcjax.sweep.ratings import Rater
+from mrcjax.sweep.sampling import Sampling
 from mrcjax.zones.conditions import Condition
 
 _log = logging.getLogger(__name__)
 #: The examples on which an estimated sweep sets its scale.
-_PILOT = 32
+_PILOT = 128
 #: Pieces keep their size when the budget grows, so a small budget does not enlarge them in full.
 _LEAST_PLANNED_SHARE = 0.25
 
@@ -67,8 +68,8 @@ class Planner:
             )
 
     @functools.cached_property
-    def screen(self) -> Screen:
-        return Screen(self.decoder.engine)
+    def rater(self) -> Rater:
+        return Rater(self.decoder)
 
     @functools.cached_property
     def seconds(self) -> Workload:
@@ -109,7 +110,7 @@ class Planner:
         if (run.size, run.conditions, run.budget) != planned or not writer.still_holds(run):
             raise Overruled
 
-    def write_plan(self, folder: epath.Path) -> None:
+    def write_plan(self, folder: epath.Path, progress: Progress) -> None:
         examples = self.seconds.examples * max(self.budget, _LEAST_PLANNED_SHARE)
         piece = self.request.effort.piece_seconds
         if jax.process_count() > 1:
@@ -120,15 +121,15 @@ class Planner:
         masks = (self.earlier.record["masks"] if self.earlier else {}) | self._masks(self.examples)
         description = {
             **self.request.description,
-            "sampling": vars(self._sampling()),
+            "sampling": vars(self._sampling(progress)),
             "masks": masks,
         }
         writer.write_run(folder, description, self.examples, self.decoder.conditions, plan)
 
-    def _sampling(self) -> Sampling:
+    def _sampling(self, progress: Progress) -> Sampling:
         before = Sampling(**self.earlier.record["sampling"]) if self.earlier else Sampling(0)
         had = self.earlier and (before.budget, len(self.earlier.conditions))
         if self.budget == 1 or had == (self.budget, len(self.decoder.conditions)):
             return Sampling(self.budget, before.scale)
         pilot = self.task.windows(self.examples[:_PILOT])
-        return before.raised_to(self.budget, rate(self.decoder, self.screen, pilot))
+        return before.raised_to(self.budget, self.rater.rate_pilot(pilot, progress))

@@ -20,7 +20,7 @@ from mrcjax.store.run import Run, open_run
 from mrcjax.store.tables import ANSWERS, read_table
 from mrcjax.sweep.decoder import Decoder, balance
 from mrcjax.sweep.planner import Overruled, Planner, Request
-from mrcjax.sweep.sampling import Sampling, draws, rate
+from mrcjax.sweep.sampling import Sampling, draws
 
 _log = logging.getLogger(__name__)
 _LONG_RUN_SECONDS = 1200
@@ -47,7 +47,7 @@ def _fill_once(request: Request, folder: epath.Path, progress: Progress) -> Run:
         planner.check_functions()
         devices.wait_for_hosts("checked")
         if devices.is_first_host():
-            planner.write_plan(folder)
+            planner.write_plan(folder, progress)
         devices.wait_for_hosts("planned")
         run = writer.earlier_run(folder, request.description["identity"]) or open_run(folder)
         planner.check_plan(run)
@@ -84,7 +84,7 @@ def _fill(planner: Planner, run: Run, pending: Sequence[str], progress: Progress
 def _announce(planner: Planner, run: Run, pending: int, seconds: float) -> None:
     if finished := len(run.pieces) - pending:
         _log.info("%d of %d pieces are already done.", finished, len(run.pieces))
-    if run.budget == 1 and seconds > _LONG_RUN_SECONDS and planner.screen.is_useful:
+    if run.budget == 1 and seconds > _LONG_RUN_SECONDS and planner.rater.screen.is_useful:
         _log.info(
             "This exact sweep may take about %.1f hours. With --budget 0.125 it gives "
             "unbiased estimates for about an eighth of that, and can be refined later.",
@@ -101,7 +101,7 @@ def _do_piece(planner: Planner, run: Run, name: str, advance: Callable[[float], 
     probability = np.zeros((len(ids), len(names)))
     probability[:, piece.conditions] = 1
     if run.budget < 1:
-        ratings = rate(planner.decoder, planner.screen, windows)
+        ratings = planner.rater.rate(windows)
         probability *= Sampling(**run.record["sampling"]).probabilities(ratings)
     drawn = draws(planner.request.seed, ids, names) < probability
 

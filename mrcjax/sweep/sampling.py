@@ -2,30 +2,16 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
-from mrcjax.data.windows import Window
 from mrcjax.identity import digest
-from mrcjax.sweep.decoder import Decoder
-from mrcjax.sweep.engine import Engine
-from mrcjax.sweep.screen import Screen, risk
+from mrcjax.sweep.ratings import Ratings
 
 #: Every pair's least probability, as a share of the budget.
-_FLOOR = 0.16
-_POWER = 2.0
-_LARGEST_SCALE = 1e6
-
-
-@dataclasses.dataclass(frozen=True)
-class Ratings:
-    #: NaN where the screen has nothing to say.
-    risk: Float[np.ndarray, "example condition"]
-    #: Of decoding the pair. 0 where it is sure to equal the baseline.
-    flops: Float[np.ndarray, "example condition"]
-    screen_flops: float
+_FLOOR = 0.08
+_LARGEST_SCALE = 1e9
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +22,7 @@ class Sampling:
     scale: float = 0.0
 
     def probabilities(self, ratings: Ratings) -> Float[np.ndarray, "example condition"]:
-        rated = np.clip((self.scale * ratings.risk) ** _POWER, _FLOOR * self.budget, 1)
+        rated = np.clip(self.scale * ratings.risk, _FLOOR * self.budget, 1)
         chosen = np.where(np.isnan(ratings.risk), self.budget, rated)
         chosen[ratings.flops == 0] = 1
         chosen[:, 0] = 1
@@ -54,21 +40,6 @@ class Sampling:
             spent = (Sampling(budget, np.exp(middle)).probabilities(pilot) * pilot.flops)[:, 1:]
             low, high = (middle, high) if spent.sum() < allowed else (low, middle)
         return Sampling(budget, max(self.scale, float(np.exp(low))))
-
-
-def rate(decoder: Decoder, screen: Screen, windows: Sequence[Sequence[Window]]) -> Ratings:
-    """Screens each example's windows, on all of the host's devices."""
-    flops = np.stack([sum(map(decoder.engine.flops, own)) for own in windows])
-    risks = np.full(flops.shape, np.nan)
-
-    def screened(engine: Engine, network: Any, share: np.ndarray) -> np.ndarray:
-        flat = [each for at in share for each in windows[at]]
-        signs = iter(screen.signs(network, flat, engine.tiling))
-        return np.stack([risk([next(signs) for _ in windows[at]]) for at in share])
-
-    if screen.is_useful:
-        risks[:, screen.rates] = decoder.spread(screened, flops[:, 0])[:, screen.rates]
-    return Ratings(risks, flops, sum(screen.flops(each) for own in windows for each in own))
 
 
 def draws(

@@ -1,8 +1,8 @@
-"""A gradient screen: how likely each condition is to change an example's answer.
+"""A gradient screen: what each condition does to a window's margins, to first order.
 
-One backward pass gives `g`, the gradient of the margin (the best span's lead over its rivals)
-with respect to each head's output. `d` is what a condition does to that output. To first order
-the margin moves by `g·d`; `‖g‖‖d‖` bounds that, and hints at what the first order misses.
+A backward pass gives `g`, the gradient of a margin (the best span's lead over some rivals) with
+respect to each head's output. `d` is what a condition does to that output. To first order the
+margin moves by `g·d`; `‖g‖‖d‖` bounds that, and hints at what the first order misses.
 The screen only steers the sampling. If it is wrong, intervals widen, and nothing is biased.
 """
 
@@ -16,20 +16,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt8
 
+from mrcjax.data.metrics import Metric
 from mrcjax.data.windows import Window, pad
 from mrcjax.models.encoder import Embedding, Encoder, Layer
 from mrcjax.models.network import VERY_LOW, Linear
 from mrcjax.settings import Decoding
-from mrcjax.sweep.engine import Engine, Tiling
+from mrcjax.sweep.engine import Engine, Tick, Tiling, stack
+from mrcjax.sweep.rivals import KINDS, Contest, find_contest
 from mrcjax.sweep.spans import span_scores
 from mrcjax.zones.masks import Hiding
 
-#: The weight of `‖g‖‖d‖` beside `g·d`.
-_DOUBT = 0.1
-#: Keeps the ratings of a near tie finite.
-_LEAST_MARGIN = 0.05
-
 States = Float[Array, "window token width"]
+Gradients = Float[Array, "window kind token width"]
 Roles = UInt8[Array, "window token"]
 
 
@@ -37,12 +35,11 @@ Roles = UInt8[Array, "window token"]
 class Signs:
     """What the screen finds in one window."""
 
-    best_score: float
-    best_text: str
-    margin: float
-    #: `g·d` and `‖g‖‖d‖`, summed over the rows, heads and layers that a condition touches.
-    shift: Float[np.ndarray, " condition"]
-    bound: Float[np.ndarray, " condition"]
+    contest: Contest
+    #: `g·d`, summed over the rows, heads and layers that a condition touches.
+    shift: Float[np.ndarray, "condition kind"]
+    #: `‖g‖‖d‖`. Rows add in squares, as unrelated errors do; heads and layers add plainly.
+    doubt: Float[np.ndarray, "condition kind"]
 
 
 @jax.jit
@@ -56,23 +53,22 @@ def _forward(layer: Layer, x: States, roles: Roles, trained: Hiding) -> States:
 
 
 @functools.partial(jax.jit, static_argnames="decoding")
-def _margins(span: Linear, x: States, roles: Roles, decoding: Decoding) -> Any:
-    """Each window's margin with its best span, and the margin's gradient."""
+def _span_scores(
+    span: Linear, x: States, roles: Roles, decoding: Decoding
+) -> Float[Array, "window start extent"]:
+    """With "no answer" in the place of the span of `cls` alone."""
 
-    def margin(x: Array, roles: Array) -> tuple[Array, Any]:
+    def scores(x: Array, roles: Array) -> Array:
         logits = span(x)
-        spans = span_scores(logits, roles, decoding.max_answer_length)
         no_answer = logits[0].sum() - decoding.threshold if decoding.no_answer else VERY_LOW
-        scores = jnp.append(spans.ravel(), no_answer)
-        best = scores.argmax()
-        # A soft maximum, so that the gradient speaks for every close rival.
-        rivals = scores.at[best].set(VERY_LOW)
-        lead = scores[best] - jax.lax.stop_gradient(rivals.max())
-        soft = jax.nn.logsumexp(rivals)
-        found = scores[best], *jnp.divmod(best, spans.shape[1])
-        return lead - soft + jax.lax.stop_gradient(soft), found
+        return span_scores(logits, roles, decoding.max_answer_length).at[0, 0].set(no_answer)
 
-    return jax.vmap(jax.value_and_grad(margin, has_aux=True))(x, roles)
+    return jax.vmap(scores)(x, roles)
+
+
+@jax.jit
+def _through_span(span: Linear, slopes: Float[Array, "window kind token edge"]) -> Gradients:
+    return slopes @ span.kernel[...].T
 
 
 @jax.jit
@@ -82,9 +78,9 @@ def _backward(
     roles: Roles,
     trained: Hiding,
     tables: UInt8[Array, "zone role"],
-    above: States,
-) -> tuple[States, Float[Array, "window zone head 2"]]:
-    """The gradient below a layer, and `g·d` and `‖g‖‖d‖` for each zone in each of its heads."""
+    above: Gradients,
+) -> tuple[Gradients, Float[Array, "window zone head kind 2"]]:
+    """The gradients below a layer, and shift and doubt for each zone in each of its heads."""
 
     def one(x: Array, roles: Array, above: Array) -> tuple[Array, Array]:
         kept = trained.mask(roles)
@@ -96,12 +92,12 @@ def _backward(
 
         still = jnp.zeros_like(x).reshape(len(x), layer.shape.heads, -1)
         _, pull, (qkv, outputs) = jax.vjp(run, x, still, has_aux=True)
-        below, g = pull(above)
+        below, g = jax.vmap(pull)(above)
 
         def signs(table: Array) -> Array:
             d = layer.attend(qkv, roles, [kept, Hiding(table[None], None).mask(roles)])[0] - outputs
-            bound = jnp.linalg.norm(g, axis=-1) * jnp.linalg.norm(d, axis=-1)
-            return jnp.stack([(g * d).sum((0, 2)), bound.sum(0)], -1)
+            doubt = jnp.sqrt(((g**2).sum(-1) * (d**2).sum(-1)).sum(1))
+            return jnp.stack([(g * d).sum((1, 3)).T, doubt.T], -1)
 
         return below, jax.lax.map(signs, tables)
 
@@ -111,8 +107,8 @@ def _backward(
 class Screen:
     """Rates the conditions that hide fixed cells of a transformer. Of others it says nothing."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, engine: Engine, metric: Metric) -> None:
+        self._engine, self._metric = engine, metric
         plain = [
             engine.network.is_stepwise and not (hiding.rules or condition.function)
             for condition, hiding in zip(engine.conditions, engine.hidings, strict=True)
@@ -130,20 +126,24 @@ class Screen:
         return bool(self.rates[1:].any())
 
     def flops(self, window: Window) -> float:
-        """Two forward passes and a backward one, and the attention once more for each zone."""
+        """Two forward passes, a backward one for each margin, and the attention for each zone."""
         network: Any = self._engine.network
         if not self.is_useful:
             return 0.0
         attention = network.shape.layers * len(window) * network.step_flops(len(window))["attend"]
-        return 3 * network.flops(len(window)) + (1 + len(self._tables)) * attention
+        passes = (2 + len(KINDS)) * network.flops(len(window))
+        return passes + (len(KINDS) + len(self._tables)) * attention
 
-    def signs(self, network: Encoder, windows: Sequence[Window], tiling: Tiling) -> list[Signs]:
+    def signs(
+        self, network: Encoder, windows: Sequence[Window], tiling: Tiling, tick: Tick
+    ) -> list[Signs]:
         order = sorted(range(len(windows)), key=lambda at: len(windows[at]))
         found: dict[int, Signs] = {}
         for at in range(0, len(order), tiling.group):
             chosen = order[at : at + tiling.group]
             batch = self._screen(network, [windows[each] for each in chosen], tiling)
             found.update(zip(chosen, batch, strict=True))
+            tick(sum(self.flops(windows[each]) for each in chosen))
         return [found[at] for at in range(len(windows))]
 
     def _screen(self, network: Encoder, windows: Sequence[Window], tiling: Tiling) -> list[Signs]:
@@ -153,40 +153,19 @@ class Screen:
         states = [_embed(network.embedding, pad([each.ids for each in windows], *shape), roles)]
         for index in range(depth):
             states.append(_forward(network.layer(index), states[-1], roles, engine.trained[index]))
-        best, gradient = _margins(network.span, states.pop(), roles, engine.decoding)
-        terms = []
+        scores = np.asarray(_span_scores(network.span, states.pop(), roles, engine.decoding))
+        contests = [find_contest(each, scores[at], self._metric) for at, each in enumerate(windows)]
+        slopes = stack([contest.slopes for contest in contests], tiling.group)
+        gradients, terms = _through_span(network.span, slopes), []
         for index in reversed(range(depth)):
             inputs = states.pop(), roles, engine.trained[index], self._tables
-            gradient, found = _backward(network.layer(index), *inputs, gradient)
+            gradients, found = _backward(network.layer(index), *inputs, gradients)
             terms.append(found)
-        # [window, layer, zone, head, 2], with zeros for the empty table.
-        by_zone = np.pad(np.stack(terms[::-1], 1), [(0, 0), (0, 0), (1, 0), (0, 0), (0, 0)])
+        # [window, layer, zone, head, kind, 2], with zeros for the empty table.
+        by_zone = np.insert(np.stack(terms[::-1], 1), 0, 0, axis=2)
         layer, head = np.ogrid[:depth, : network.shape.heads]
-        margins, (scores, starts, extents) = jax.device_get(best)
+        by_condition = (each[layer, self._which, head].sum((1, 2)) for each in by_zone)
         return [
-            Signs(
-                scores[at],
-                window.text(start, start + extents[at])
-                if (start := starts[at]) < len(window)
-                else "",
-                margins[at],
-                *by_zone[at][layer, self._which, head].sum((1, 2)).T,
-            )
-            for at, window in enumerate(windows)
+            Signs(contest, sums[..., 0], sums[..., 1])
+            for contest, sums in zip(contests, by_condition, strict=False)
         ]
-
-
-def risk(windows: Sequence[Signs]) -> Float[np.ndarray, " condition"]:
-    """An example's ratings: how far each condition may move a margin, as a share of it."""
-    top = max(windows, key=lambda each: each.best_score)
-    rivals = [each.best_score for each in windows if each.best_text != top.best_text]
-    lead = top.best_score - max(rivals, default=-np.inf)
-    ratings = []
-    for each in windows:
-        behind = top.best_score - each.best_score
-        is_rival = each.best_text != top.best_text
-        # A rival window wins as its own best span grows; the answer's windows lose as theirs falls.
-        threat = (each.shift if is_rival else -each.shift).clip(0) + _DOUBT * each.bound
-        room = behind if is_rival else min(each.margin + behind, lead)
-        ratings.append(threat / (room + _LEAST_MARGIN))
-    return np.nan_to_num(np.max(ratings, axis=0))

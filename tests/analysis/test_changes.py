@@ -31,6 +31,14 @@ def test_even_draws_average_to_the_exact_delta_and_cover_it(metric):
     assert covered(found, changes.mean()) >= 0.93
 
 
+def test_log_probabilities_are_covered_though_rare_large_changes_go_undrawn():
+    rng = np.random.default_rng(0)
+    shape = 1, 200, 150
+    changes = -np.exp(rng.normal(-5, 1.5, shape[-1]) + rng.normal(0, 1.2, shape))
+    found = analyse(changes, np.arange(150), "gold_logprob", 0.02 * (rng.random(shape) < 0.02))
+    assert covered(found, changes[0].mean(1)) >= 0.93
+
+
 def test_one_strong_condition_among_idle_ones_is_covered_when_the_screen_misses_all():
     rng = np.random.default_rng(0)
     changes = np.zeros((1, 8, 300))

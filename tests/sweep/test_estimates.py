@@ -11,8 +11,8 @@ from mrcjax.analysis.changes import changes_of
 from mrcjax.analysis.intervals import estimate
 from mrcjax.analysis.settings import settings
 from mrcjax.sweep.decoder import Decoder, Task
-from mrcjax.sweep.sampling import Sampling, draws, rate
-from mrcjax.sweep.screen import Screen
+from mrcjax.sweep.ratings import Rater
+from mrcjax.sweep.sampling import Sampling, draws
 from tests import tiny
 
 SEEDS = 400
@@ -37,7 +37,7 @@ def grid(sample, tmp_path_factory):
     run = mrcjax.open_run(mrcjax.run_sweep(model, data, "grid", out=folder / "run", effort=EFFORT))
     task = Task.of(model, data, Windowing(), Decoding())
     with Decoder(task, run.conditions, EFFORT) as decoder:
-        ratings = rate(decoder, Screen(decoder.engine), task.windows(data.sample(None, 0)))
+        ratings = Rater(decoder).rate(task.windows(data.sample(None, 0)))
     return run, dataclasses.replace(ratings, screen_flops=0.0)
 
 

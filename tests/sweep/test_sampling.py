@@ -6,9 +6,11 @@ import pytest
 
 import mrcjax
 from mrcjax import Decoding, Effort, Windowing
+from mrcjax.sweep import planner
+from mrcjax.sweep import ratings as ratings_module
 from mrcjax.sweep.decoder import Decoder, Task
-from mrcjax.sweep.sampling import Sampling, draws, rate
-from mrcjax.sweep.screen import Screen
+from mrcjax.sweep.ratings import Rater
+from mrcjax.sweep.sampling import Sampling, draws
 from mrcjax.zones.sweeps import list_conditions
 from tests import tiny
 
@@ -54,6 +56,15 @@ def test_conditions_added_later_are_steered_too(tiny_model, sample, tmp_path):
     assert done.answers().probability.nunique() > 5
 
 
+def test_no_example_is_screened_twice_and_the_wait_shows(sweep, monkeypatch):
+    screened, updates, risk = [], [], ratings_module.risk
+    monkeypatch.setattr(ratings_module, "risk", lambda signs: (screened.append(1), risk(signs))[1])
+    monkeypatch.setattr(planner, "_PILOT", 4)
+    sweep(budget=0.3, limit=10, progress=updates.append)
+    assert len(screened) == 10
+    assert [each.done for each in updates if each.task == "Screening"][-1] == pytest.approx(1)
+
+
 def test_pieces_of_another_size_draw_the_same_pairs(sweep, tmp_path):
     one = sweep(budget=0.3, limit=10).answers()
     small = Effort(batch_tokens=1024, piece_seconds=0.005)
@@ -64,18 +75,16 @@ def test_pieces_of_another_size_draw_the_same_pairs(sweep, tmp_path):
 @pytest.mark.parametrize("no_answer", [False, True])
 def test_the_screen_foresees_changed_answers_and_the_budget_is_kept(sample, tmp_path, no_answer):
     model = mrcjax.load_model(tiny.write_model(tmp_path, deviation=0.25))
-    task = Task.of(model, sample, Windowing(step=20), Decoding(no_answer=no_answer))
-    conditions, windows = (
-        list_conditions("grid,layers", model.anatomy),
-        task.windows(sample.examples),
-    )
+    data = tiny.answered_by(model, sample, tmp_path / "own")
+    task = Task.of(model, data, Windowing(step=20), Decoding(no_answer=no_answer))
+    conditions, windows = list_conditions("grid,layers", model.anatomy), task.windows(data.examples)
     with Decoder(task, conditions, EFFORT) as decoder:
-        ratings = rate(decoder, Screen(decoder.engine), windows)
-        answers = decoder.rows(windows, np.ones(ratings.risk.shape, bool), float)["answer"]
-    answers = answers.to_numpy().reshape(ratings.risk.shape)
-    changed, live = answers != answers[:, :1], ratings.flops > 0
+        ratings = Rater(decoder).rate(windows)
+        f1 = decoder.rows(windows, np.ones(ratings.risk.shape, bool), float)["f1"]
+    f1 = f1.to_numpy().reshape(ratings.risk.shape)
+    changed, live = f1 != f1[:, :1], ratings.flops > 0
     assert changed[ratings.risk > np.median(ratings.risk[live])].sum() > 0.8 * changed.sum() > 20
-    probabilities = Sampling().raised_to(0.8, ratings).probabilities(ratings)
+    probabilities = Sampling().raised_to(0.95, ratings).probabilities(ratings)
     spent = (probabilities * ratings.flops).sum() + ratings.screen_flops
-    assert spent / ratings.flops.sum() == pytest.approx(0.8, abs=0.01)
+    assert spent / ratings.flops.sum() == pytest.approx(0.95, abs=0.01)
     assert probabilities.min() > 0

@@ -1,0 +1,100 @@
+"""The screen's signs → how much each pair is worth decoding, and what that costs."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from mrcjax.data.windows import Window
+from mrcjax.progress import Meter, Progress
+from mrcjax.sweep.decoder import Decoder
+from mrcjax.sweep.engine import Engine
+from mrcjax.sweep.rivals import KINDS
+from mrcjax.sweep.screen import Screen, Signs
+
+#: The weight of the doubt beside the shift, and how steeply risk grows with both.
+#: They were fitted to DistilBERT's exact grid: see `docs/estimates.md`.
+_DOUBT = 0.12
+_POWER = 1.5
+#: Keeps the risk of a tie finite.
+_LEAST_MARGIN = 0.003
+#: Where nothing seems at stake, a large budget must still find pairs to spend itself on.
+_LEAST_STAKE = 1e-4
+_FAR = KINDS.index("far")
+
+PerCondition = Float[np.ndarray, " condition"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Ratings:
+    #: NaN where the screen has nothing to say.
+    risk: Float[np.ndarray, "example condition"]
+    #: Of decoding the pair. 0 where it is sure to equal the baseline.
+    flops: Float[np.ndarray, "example condition"]
+    screen_flops: float
+
+
+class Rater:
+    """Screens examples on all of the host's devices."""
+
+    def __init__(self, decoder: Decoder) -> None:
+        self._decoder = decoder
+        self.screen = Screen(decoder.engine, decoder.task.metric)
+        self._pilot: dict[str, PerCondition] = {}
+
+    def rate_pilot(self, windows: Sequence[Sequence[Window]], progress: Progress) -> Ratings:
+        """Their risks are kept, so that their own pieces need not screen them again."""
+        if self.screen.is_useful:
+            self._pilot = self._screened(windows, Meter("Screening", 1, progress).part(1))
+        return self.rate(windows)
+
+    def rate(self, windows: Sequence[Sequence[Window]]) -> Ratings:
+        flops = np.stack([sum(map(self._decoder.engine.flops, own)) for own in windows])
+        risks = np.full(flops.shape, np.nan)
+        if self.screen.is_useful:
+            new = [own for own in windows if own[0].example.id not in self._pilot]
+            known = self._pilot | self._screened(new, lambda _: None)
+            found = np.stack([known[own[0].example.id] for own in windows])
+            risks[:, self.screen.rates] = found[:, self.screen.rates]
+        screening = sum(self.screen.flops(each) for own in windows for each in own)
+        return Ratings(risks, flops, screening)
+
+    def _screened(
+        self, windows: Sequence[Sequence[Window]], advance: Callable[[float], None]
+    ) -> dict[str, PerCondition]:
+        def work(engine: Engine, network: Any, share: np.ndarray) -> np.ndarray:
+            flat = [each for at in share for each in windows[at]]
+            signs = iter(self.screen.signs(network, flat, engine.tiling, tick))
+            return np.stack([risk([next(signs) for _ in windows[at]]) for at in share])
+
+        if not windows:
+            return {}
+        costs = np.array([sum(map(self.screen.flops, own)) for own in windows])
+        tick = self._decoder.ticker(advance, costs.sum())
+        ids = (own[0].example.id for own in windows)
+        return dict(zip(ids, self._decoder.spread(work, costs), strict=True))
+
+
+def risk(windows: Sequence[Signs]) -> PerCondition:
+    """Adds up the ways in which the answer can give way to one that scores otherwise."""
+    # A window that says "no answer" yields to any that has one, whatever their scores.
+    top = max(windows, key=lambda each: (each.contest.has_answer, each.contest.best_score))
+    total = np.zeros(len(top.shift))
+    for each in windows:
+        own = each.contest
+        behind = top.contest.best_score - own.best_score if own.has_answer else 0.0
+        between = np.abs(own.outcome - top.contest.outcome).max()
+        stakes = own.stakes if own.has_answer else np.maximum(own.stakes, between)
+        total += _threat(each.shift, each.doubt, own.margins + behind, stakes).sum(1)
+        if own.has_answer and between:
+            # The lead over far rivals stands in for a window's best score.
+            shift, doubt = top.shift - each.shift, top.doubt + each.doubt
+            total += _threat(shift[:, _FAR], doubt[:, _FAR], behind, between)
+    return np.nan_to_num(total)
+
+
+def _threat(shift: np.ndarray, doubt: np.ndarray, margin: Any, stake: Any) -> np.ndarray:
+    push = (-shift).clip(0) + _DOUBT * doubt
+    return np.sqrt(stake + _LEAST_STAKE) * (push / (margin + _LEAST_MARGIN)) ** _POWER
