@@ -25,8 +25,9 @@ from mrcjax.sweep.sampling import Sampling
 from mrcjax.zones.conditions import Condition
 
 _log = logging.getLogger(__name__)
-#: The examples on which an estimated sweep sets its scale.
-_PILOT = 128
+#: The examples on which an estimated sweep sets its scale. A few near ties take most of a budget,
+#: so with fewer examples it is missed widely.
+_PILOT = 256
 #: Pieces keep their size when the budget grows, so a small budget does not enlarge them in full.
 _LEAST_PLANNED_SHARE = 0.25
 

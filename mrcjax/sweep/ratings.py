@@ -17,7 +17,7 @@ from mrcjax.sweep.screen import Screen, Signs
 #: The weight of the doubt beside the shift, and how steeply risk grows with both.
 #: They were fitted to DistilBERT's exact grid: see `docs/estimates.md`.
 _DOUBT = 0.12
-_POWER = 1.5
+_POWER = 1.25
 #: Keeps the risk of a tie finite.
 _LEAST_MARGIN = 0.003
 #: Where nothing seems at stake, a large budget must still find pairs to spend itself on.
