@@ -73,6 +73,10 @@ def write_run(
     return Run(folder, record)
 
 
+def has_same_plan(one: Run, other: Run) -> bool:
+    return all(one.record[key] == other.record[key] for key in ("sampling", "conditions", "plan"))
+
+
 def still_holds(run: Run) -> bool:
     """Whether the folder's plan is still this run's, or has only grown."""
     now = earlier_run(run.folder, run.record["identity"])

@@ -47,7 +47,7 @@ class Request:
 
 
 class Overruled(Exception):
-    """Two processes planned at the same moment, and the other wrote last."""
+    """Another process has changed the folder's plan meanwhile."""
 
 
 class Planner:
@@ -125,12 +125,17 @@ class Planner:
             "sampling": vars(self._sampling(progress)),
             "masks": masks,
         }
+        # The pilot may have taken minutes, and another process's pieces must stay in the plan.
+        now = writer.earlier_run(folder, self.request.description["identity"])
+        if now and not (self.earlier and writer.has_same_plan(now, self.earlier)):
+            raise Overruled
         writer.write_run(folder, description, self.examples, self.decoder.conditions, plan)
 
     def _sampling(self, progress: Progress) -> Sampling:
         before = Sampling(**self.earlier.record["sampling"]) if self.earlier else Sampling(0)
-        had = self.earlier and (before.budget, len(self.earlier.conditions))
-        if self.budget == 1 or had == (self.budget, len(self.decoder.conditions)):
+        earlier, examples = self.earlier, self.examples[:_PILOT]
+        had = earlier and (before.budget, len(earlier.conditions), min(earlier.size, _PILOT))
+        if self.budget == 1 or had == (self.budget, len(self.decoder.conditions), len(examples)):
             return Sampling(self.budget, before.scale)
-        pilot = self.task.windows(self.examples[:_PILOT])
+        pilot = self.task.windows(examples)
         return before.raised_to(self.budget, self.rater.rate_pilot(pilot, progress))

@@ -11,7 +11,7 @@ from mrcjax.data.windows import Window
 from mrcjax.progress import Meter, Progress
 from mrcjax.sweep.decoder import Decoder
 from mrcjax.sweep.engine import Engine
-from mrcjax.sweep.rivals import KINDS
+from mrcjax.sweep.rivals import FAR, NEAR, NO_ANSWER
 from mrcjax.sweep.screen import Screen, Signs
 
 #: The weight of the doubt beside the shift, and how steeply risk grows with both.
@@ -22,7 +22,6 @@ _POWER = 1.25
 _LEAST_MARGIN = 0.003
 #: Where nothing seems at stake, a large budget must still find pairs to spend itself on.
 _LEAST_STAKE = 1e-4
-_FAR = KINDS.index("far")
 
 PerCondition = Float[np.ndarray, " condition"]
 
@@ -79,22 +78,32 @@ class Rater:
 
 def risk(windows: Sequence[Signs]) -> PerCondition:
     """Adds up the ways in which the answer can give way to one that scores otherwise."""
-    # A window that says "no answer" yields to any that has one, whatever their scores.
-    top = max(windows, key=lambda each: (each.contest.has_answer, each.contest.best_score))
+    top = max(windows, key=lambda each: each.contest.best_score)
+    surest = min(windows, key=lambda each: each.contest.no_answer_score)
+    to_beat = max(top.contest.best_score, surest.contest.no_answer_score)
     total = np.zeros(len(top.shift))
     for each in windows:
-        own = each.contest
-        behind = top.contest.best_score - own.best_score if own.has_answer else 0.0
-        between = np.abs(own.outcome - top.contest.outcome).max()
-        stakes = own.stakes if own.has_answer else np.maximum(own.stakes, between)
-        total += _threat(each.shift, each.doubt, own.margins + behind, stakes).sum(1)
-        if own.has_answer and between:
+        own, behind = each.contest, to_beat - each.contest.best_score
+        for kind in (NEAR, FAR):
+            margin = own.margins[kind] + behind
+            total += _threat(each.shift[:, kind], each.doubt[:, kind], margin, own.stakes[kind])
+        if between := np.abs(own.outcome - top.contest.outcome).max():
             # The lead over far rivals stands in for a window's best score.
             shift, doubt = top.shift - each.shift, top.doubt + each.doubt
-            total += _threat(shift[:, _FAR], doubt[:, _FAR], behind, between)
+            total += _threat(shift[:, FAR], doubt[:, FAR], behind, between)
+    if len(top.contest.margins) > NO_ANSWER:
+        total += _abstention(top, surest)
     return np.nan_to_num(total)
 
 
-def _threat(shift: np.ndarray, doubt: np.ndarray, margin: Any, stake: Any) -> np.ndarray:
+def _abstention(top: Signs, surest: Signs) -> PerCondition:
+    """The best span of all windows stands against the lowest "no answer" of any."""
+    lead = top.contest.best_score - surest.contest.no_answer_score
+    doubt = top.doubt if top is surest else top.doubt + surest.doubt
+    shift = np.sign(lead) * top.shift[:, NO_ANSWER]
+    return _threat(shift, doubt[:, NO_ANSWER], abs(lead), top.contest.stakes[NO_ANSWER])
+
+
+def _threat(shift: PerCondition, doubt: PerCondition, margin: float, stake: float) -> PerCondition:
     push = (-shift).clip(0) + _DOUBT * doubt
     return np.sqrt(stake + _LEAST_STAKE) * (push / (margin + _LEAST_MARGIN)) ** _POWER

@@ -30,6 +30,8 @@ class Sampling:
 
     def raised_to(self, budget: float, pilot: Ratings) -> "Sampling":
         """The scale at which the pilot's screen and decoding cost that share of decoding it all."""
+        if np.isnan(pilot.risk).all():
+            return Sampling(budget, self.scale)
         whole = pilot.flops.sum()
         overhead = pilot.screen_flops + pilot.flops[:, 0].sum()
         # With few conditions the overhead could eat the whole budget, and leave nothing to steer.

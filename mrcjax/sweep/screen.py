@@ -22,7 +22,7 @@ from mrcjax.models.encoder import Embedding, Encoder, Layer
 from mrcjax.models.network import VERY_LOW, Linear
 from mrcjax.settings import Decoding
 from mrcjax.sweep.engine import Engine, Tick, Tiling, stack
-from mrcjax.sweep.rivals import KINDS, Contest, find_contest
+from mrcjax.sweep.rivals import Contest, count_kinds, find_contest
 from mrcjax.sweep.spans import span_scores
 from mrcjax.zones.masks import Hiding
 
@@ -55,13 +55,13 @@ def _forward(layer: Layer, x: States, roles: Roles, trained: Hiding) -> States:
 @functools.partial(jax.jit, static_argnames="decoding")
 def _span_scores(
     span: Linear, x: States, roles: Roles, decoding: Decoding
-) -> Float[Array, "window start extent"]:
-    """With "no answer" in the place of the span of `cls` alone."""
+) -> tuple[Float[Array, "window start extent"], Float[Array, " window"]]:
+    """Of the spans, and of "no answer"."""
 
-    def scores(x: Array, roles: Array) -> Array:
+    def scores(x: Array, roles: Array) -> tuple[Array, Any]:
         logits = span(x)
         no_answer = logits[0].sum() - decoding.threshold if decoding.no_answer else VERY_LOW
-        return span_scores(logits, roles, decoding.max_answer_length).at[0, 0].set(no_answer)
+        return span_scores(logits, roles, decoding.max_answer_length), no_answer
 
     return jax.vmap(scores)(x, roles)
 
@@ -109,6 +109,7 @@ class Screen:
 
     def __init__(self, engine: Engine, metric: Metric) -> None:
         self._engine, self._metric = engine, metric
+        self._kinds = count_kinds(engine.decoding)
         plain = [
             engine.network.is_stepwise and not (hiding.rules or condition.function)
             for condition, hiding in zip(engine.conditions, engine.hidings, strict=True)
@@ -131,8 +132,8 @@ class Screen:
         if not self.is_useful:
             return 0.0
         attention = network.shape.layers * len(window) * network.step_flops(len(window))["attend"]
-        passes = (2 + len(KINDS)) * network.flops(len(window))
-        return passes + (len(KINDS) + len(self._tables)) * attention
+        passes = (2 + self._kinds) * network.flops(len(window))
+        return passes + (self._kinds + len(self._tables)) * attention
 
     def signs(
         self, network: Encoder, windows: Sequence[Window], tiling: Tiling, tick: Tick
@@ -153,8 +154,11 @@ class Screen:
         states = [_embed(network.embedding, pad([each.ids for each in windows], *shape), roles)]
         for index in range(depth):
             states.append(_forward(network.layer(index), states[-1], roles, engine.trained[index]))
-        scores = np.asarray(_span_scores(network.span, states.pop(), roles, engine.decoding))
-        contests = [find_contest(each, scores[at], self._metric) for at, each in enumerate(windows)]
+        scores = jax.device_get(_span_scores(network.span, states.pop(), roles, engine.decoding))
+        contests = [
+            find_contest(window, spans, no_answer, self._metric, self._kinds)
+            for window, spans, no_answer in zip(windows, *scores, strict=False)
+        ]
         slopes = stack([contest.slopes for contest in contests], tiling.group)
         gradients, terms = _through_span(network.span, slopes), []
         for index in reversed(range(depth)):

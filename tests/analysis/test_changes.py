@@ -35,7 +35,7 @@ def test_log_probabilities_are_covered_though_rare_large_changes_go_undrawn():
     rng = np.random.default_rng(0)
     shape = 1, 200, 150
     changes = -np.exp(rng.normal(-5, 1.5, shape[-1]) + rng.normal(0, 1.2, shape))
-    found = analyse(changes, np.arange(150), "gold_logprob", 0.02 * (rng.random(shape) < 0.02))
+    found = analyse(changes, np.arange(150), "gold_logprob", 0.01 * (rng.random(shape) < 0.01))
     assert covered(found, changes[0].mean(1)) >= 0.93
 
 

@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 
 import numpy as np
@@ -9,7 +10,7 @@ from mrcjax import Decoding, Effort, Windowing
 from mrcjax.sweep import planner
 from mrcjax.sweep import ratings as ratings_module
 from mrcjax.sweep.decoder import Decoder, Task
-from mrcjax.sweep.ratings import Rater
+from mrcjax.sweep.ratings import Rater, Ratings
 from mrcjax.sweep.sampling import Sampling, draws
 from mrcjax.zones.sweeps import list_conditions
 from tests import tiny
@@ -65,6 +66,31 @@ def test_no_example_is_screened_twice_and_the_wait_shows(sweep, monkeypatch):
     assert [each.done for each in updates if each.task == "Screening"][-1] == pytest.approx(1)
 
 
+def test_what_another_process_adds_during_the_pilot_is_kept(sweep, tmp_path, monkeypatch):
+    rate_pilot = Rater.rate_pilot
+
+    def interrupted(*arguments):
+        monkeypatch.setattr(Rater, "rate_pilot", rate_pilot)
+        sweep.func(*sweep.args[:2], ["cls"], **sweep.keywords, budget=0.3, limit=4)
+        return rate_pilot(*arguments)
+
+    monkeypatch.setattr(Rater, "rate_pilot", interrupted)
+    assert "cls" in set(sweep(budget=0.3, limit=4).results.condition)
+
+
+def test_a_sweep_that_the_screen_cannot_rate_leaves_the_scale_alone():
+    unrated = Ratings(np.full((3, 2), np.nan), np.tile([1.0, 0.1], (3, 1)), 0.0)
+    assert Sampling(0.1, 2.0).raised_to(0.5, unrated) == Sampling(0.5, 2.0)
+
+
+def test_a_larger_limit_sets_the_scale_again_while_the_pilot_grows(sweep, monkeypatch):
+    monkeypatch.setattr(planner, "_PILOT", 4)
+    updates = []
+    for limit in (2, 4, 6):
+        sweep(budget=0.3, limit=limit, progress=updates.append)
+    assert sum(each.is_first and each.task == "Screening" for each in updates) == 2
+
+
 def test_pieces_of_another_size_draw_the_same_pairs(sweep, tmp_path):
     one = sweep(budget=0.3, limit=10).answers()
     small = Effort(batch_tokens=1024, piece_seconds=0.005)
@@ -84,7 +110,9 @@ def test_the_screen_foresees_changed_answers_and_the_budget_is_kept(sample, tmp_
     f1 = f1.to_numpy().reshape(ratings.risk.shape)
     changed, live = f1 != f1[:, :1], ratings.flops > 0
     assert changed[ratings.risk > np.median(ratings.risk[live])].sum() > 0.8 * changed.sum() > 20
-    probabilities = Sampling().raised_to(0.95, ratings).probabilities(ratings)
+    # On so few conditions, the real screen would take most of any budget.
+    ratings = dataclasses.replace(ratings, screen_flops=ratings.screen_flops / 4)
+    probabilities = Sampling().raised_to(0.8, ratings).probabilities(ratings)
     spent = (probabilities * ratings.flops).sum() + ratings.screen_flops
-    assert spent / ratings.flops.sum() == pytest.approx(0.95, abs=0.01)
+    assert spent / ratings.flops.sum() == pytest.approx(0.8, abs=0.01)
     assert probabilities.min() > 0
