@@ -87,7 +87,7 @@ def _announce(planner: Planner, run: Run, pending: int, seconds: float) -> None:
     if run.budget == 1 and seconds > _LONG_RUN_SECONDS and planner.rater.screen.is_useful:
         _log.info(
             "This exact sweep may take about %.1f hours. With --budget 0.125 it gives "
-            "unbiased estimates for about an eighth of that, and can be refined later.",
+            "unbiased estimates in about a sixth of that time, and can be refined later.",
             seconds / 3600,
         )
 
