@@ -34,11 +34,11 @@ def timed_grid(
 def loop_seconds(kind: str, model: mrcjax.Model, windows: list[mrcjax.Window]) -> float:
     """A PyTorch loop's time for the grid, scaled up from windows spread evenly over the lengths.
 
-    In that loop every condition costs one whole pass, so twelve stand for all.
+    In that loop every condition costs one whole pass, so a few stand for all.
     """
     conditions, peer = list_conditions("grid", model.anatomy), make_peer(kind, model)
     strata = np.array_split(np.argsort(list(map(len, windows))), min(_PEER_WINDOWS, len(windows)))
-    middles, trial = [windows[each[len(each) // 2]] for each in strata], conditions[1:13]
+    middles, trial = [windows[each[len(each) // 2]] for each in strata], peer.trial(conditions)
     peer.tune(middles[len(middles) // 2], conditions)
     times = [seconds(lambda window=window: peer.scores(window, trial)) for window in middles]
     return np.dot(times, list(map(len, strata))) * len(conditions) / len(trial)

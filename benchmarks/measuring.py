@@ -49,11 +49,12 @@ def compile_clock() -> Clock:
 
 def product_rate(precision: str) -> float:
     """XLA's FLOP/s on one large matrix product, into reused memory: the median of 21."""
-    a, b = jnp.ones((4096, 768), precision), jnp.ones((768, 3072), precision)
+    rows = 4096 if jax.default_backend() == "cpu" else 131072
+    a, b = (jax.random.normal(jax.random.key(0), s, precision) for s in ((rows, 768), (768, 3072)))
     multiply = jax.jit(
         lambda _, a, b: product("ti,io->to", a, b, precision), donate_argnums=0, keep_unused=True
     )
-    results = [jnp.zeros((4096, 3072))]
+    results = [jnp.zeros((rows, 3072))]
 
     def again() -> None:
         results.append(multiply(results.pop(), a, b).block_until_ready())

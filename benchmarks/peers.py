@@ -21,13 +21,22 @@ class Peer:
 
     def tune(self, window: mrcjax.Window, conditions: list[Condition]) -> None:
         """It gets whichever batch size is fastest here."""
-        trial = conditions[1:13] if len(conditions) > 100 else conditions[1:6]
-        self.scores(window, trial[:1])
+        trial = self.trial(conditions)
 
         def time_with(size: int) -> float:
-            return seconds(lambda: self.loop.scores(window, trial, size, self.length))
+            def work() -> None:
+                self.loop.scores(window, trial, size, self.length)
 
+            # A GPU's first call with a new shape is slow, and its calls are short.
+            return min(seconds(work) for _ in range(1 if self.loop.device == "cpu" else 5))
+
+        self.scores(window, trial[:1])
         self.batch = min({1, 4, len(trial)}, key=time_with)
+
+    def trial(self, conditions: list[Condition]) -> list[Condition]:
+        """Those of the first layer. Twelve of them keep a CPU busy."""
+        first = [each for each in conditions[1:] if each.parts[0].layers == (0,)]
+        return first[:12] if self.loop.device == "cpu" else first
 
     def scores(self, window: mrcjax.Window, conditions: list[Condition]) -> np.ndarray:
         return self.loop.scores(window, conditions, self.batch, self.length)

@@ -5,6 +5,7 @@ python -m benchmarks.sweep --model random-distil
 
 import argparse
 import collections
+import itertools
 
 import numpy as np
 
@@ -15,12 +16,15 @@ from benchmarks.peers import PEERS, make_peer
 from mrcjax.sweep.decoder import Decoder, Task
 from mrcjax.zones.sweeps import list_conditions
 
+_TURNS = 2
+
 
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="distilbert/distilbert-base-cased-distilled-squad")
     parser.add_argument("--sweep", default="grid", choices=["grid", "layers"])
     parser.add_argument("--tokens", type=int, nargs="+", default=[140, 180], help="one a window")
+    parser.add_argument("--repeat", type=int, default=1, help="those windows, to fill a GPU")
     parser.add_argument("--precision", default="float32")
     parser.add_argument("--peers", nargs="*", default=list(PEERS), choices=PEERS)
     return parser.parse_args()
@@ -29,7 +33,7 @@ def parse() -> argparse.Namespace:
 def main() -> None:
     options = parse()
     model = mrcjax.load_model(model_folder(options.model), precision=options.precision)
-    data = questions(model.tokenizer, options.tokens)
+    data = questions(model.tokenizer, options.tokens * options.repeat)
     task = Task.of(model, data, mrcjax.Windowing(), mrcjax.Decoding())
     conditions = list_conditions(options.sweep, model.anatomy)
     cut = task.windows(data.examples)
@@ -45,27 +49,27 @@ def main() -> None:
         compiled = compiling.seconds
         # In turns, so that a slow minute of the machine falls on all alike. We take all windows
         # in each turn, as a real run does.
-        for turn, (window,) in enumerate(cut):
+        for turn in range(_TURNS):
             rates.append(product_rate(options.precision))
             with clocks["mrcjax"].running():
                 rows = decoder.rows(task.windows(data.examples), everything, lambda _: None)
             rates.append(product_rate(options.precision))
-            scores = rows["score"].to_numpy().reshape(everything.shape)[turn]
-            for kind, peer in peers.items():
+            scores = rows["score"].to_numpy().reshape(everything.shape)
+            for (kind, peer), at in itertools.product(peers.items(), range(turn, len(cut), _TURNS)):
                 with clocks[kind].running():
-                    gaps.append(np.abs(peer.scores(window, conditions) - scores).max())
+                    gaps.append(np.abs(peer.scores(cut[at][0], conditions) - scores[at]).max())
         flops = sum(decoder.engine.flops(window).sum() for (window,) in cut)
 
-    ours, rate = clocks["mrcjax"].seconds / len(cut), np.mean(rates) / 1e9
+    ours, rate = clocks["mrcjax"].seconds / _TURNS, np.mean(rates) / 1e9
     print(f"{options.model}, {options.sweep}, {options.precision}, on {machine()}")
-    print(f"{len(conditions)} conditions, windows of {[len(each) for (each,) in cut]} tokens")
-    print(f"mrcjax: {ours:.1f} s, and {compiled:.1f} s of compiling")
+    print(f"{len(conditions)} conditions, {options.repeat} × windows of {options.tokens} tokens")
+    print(f"mrcjax: {ours:.3g} s, and {compiled:.1f} s of compiling")
     print(
         f"  {flops / ours / 1e9:.0f} GFLOP/s: {flops / ours / 1e9 / rate:.0%} of XLA's {rate:.0f}"
     )
     for kind, peer in peers.items():
         taken = clocks[kind].seconds
-        print(f"{kind} (batch {peer.batch}): {taken:.1f} s, {taken / ours:.2f}× ours")
+        print(f"{kind} (batch {peer.batch}): {taken:.3g} s, {taken / ours:.2f}× ours")
     print(f"largest difference in a score: {max(gaps):.1e}")
 
 

@@ -64,12 +64,15 @@ class TorchLoop:
         return {name: each.expand(count, -1) for name, each in inputs.items()}
 
     def allowed(self, roles: torch.Tensor, conditions: Sequence[Condition]) -> torch.Tensor:
-        allowed = (roles != 0).repeat(len(conditions), self.anatomy.heads, len(roles), 1)
-        for row, condition in zip(allowed, conditions, strict=True):
+        """All conditions at once, since a GPU would wait on a loop over them."""
+        zones = np.zeros((2, len(conditions), self.anatomy.heads, 1), np.uint8)
+        for at, condition in enumerate(conditions):
             for part in condition.parts:
-                zone = ((roles & part.zone.rows) != 0)[:, None] & ((roles & part.zone.cols) != 0)
-                row[list(part.heads) if part.heads else slice(None)] &= ~zone
-        return allowed
+                zones[:, at, list(part.heads or ()) or slice(None)] = np.reshape(
+                    [part.zone.rows, part.zone.cols], (2, 1, 1)
+                )
+        rows, cols = (torch.tensor(zones, device=self.device) & roles) != 0
+        return ~(rows[..., None] & cols[..., None, :]) & (roles != 0)
 
 
 def layers_of(base: Any) -> Any:
