@@ -74,7 +74,7 @@ class _Compiler(Launcher):
 
     def __init__(self, chip: Any, compiled: dict[Any, Any]) -> None:
         self._compiled = compiled
-        self._sharding = jax.sharding.SingleDeviceSharding(chip)
+        self._sharding = devices.Shardings(devices.make_mesh([chip])).everywhere
         self.programs: dict[Any, Any] = {}
         self.held = 0
 
