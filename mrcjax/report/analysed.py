@@ -53,6 +53,11 @@ class Analysed:
     def estimated(self) -> bool:
         return bool(self.results["estimated"].any())
 
+    @property
+    def is_uneven(self) -> bool:
+        """Whether its conditions rest on different questions, as in pooled or unfinished runs."""
+        return self.results["n"].nunique() > 1
+
 
 def analyse(runs: Runs) -> list[Analysed]:
     """The papers' settings come first."""

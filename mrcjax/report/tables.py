@@ -11,6 +11,7 @@ from mrcjax.report.trained import Ablation
 from mrcjax.report.wording import ALL_IS_OURS, METRICS, Metric, counted
 
 _READING = "Brackets hold 95% intervals, and bold marks significance after correction."
+_QUESTIONS = "questions"
 _BIDAF_NOTE = (
     "BiDAF's published figures are for models trained without context-to-query attention (p2q) "
     "or query-to-context attention (q2p)."
@@ -30,6 +31,8 @@ def _with_caveats(table: Table, analysed: Sequence[Analysed]) -> Table:
     notes = list(table.notes)
     if any(line.mark for line in table.lines):
         notes.append(f"† {ALL_IS_OURS}")
+    if any(column.name == _QUESTIONS for column in table.columns):
+        notes.append("Each change is from the baseline on that condition's own questions.")
     compared = any(column.published for column in table.columns)
     if compared and any(each.setting.paper == published.BIDAF for each in shown):
         notes.append(_BIDAF_NOTE)
@@ -37,11 +40,21 @@ def _with_caveats(table: Table, analysed: Sequence[Analysed]) -> Table:
         size, whole = each.rows[0]["n"], each.setting.record["data"]["examples"]
         if compared and each.setting.paper and size < whole:
             notes.append(f"Ours for {each.title} are on {size:,} of {counted(whole, 'question')}.")
-        if each.estimated and table.kind != "trained":
+        if table.kind != "trained" and _shows_estimates(table, each):
             notes.append(f"Changes for {each.title} are estimates.")
         if each.finished < 1:
             notes.append(f"The run of {each.title} is unfinished.")
     return dataclasses.replace(table, notes=notes)
+
+
+def _shows_estimates(table: Table, analysed: Analysed) -> bool:
+    entries = (each for line in table.sections[analysed.title] for each in line.entries.values())
+    cells = {each.cell for each in entries if each and each.cell}
+    return any(row["estimated"] for row in analysed.rows if not cells or row["cell"] in cells)
+
+
+def _questions(group: str, analysed: Analysed, row: Row | None) -> dict[Column, Entry | None]:
+    return {Column(group, _QUESTIONS): Entry(row["n"], 0) if row and analysed.is_uneven else None}
 
 
 def _change(row: Row, metric: Metric, noun: str = "delta") -> Entry:
@@ -94,6 +107,7 @@ def _zone_lines(analysed: Analysed, metric: Metric, top_ks: Sequence[int]) -> It
             row = None if place is None else analysed.rows[place]
             theirs = published.score(paper, metric.key, zone, top_k or None) if row else None
             group = f"its top {top_k} scores" if top_k else "the whole zone"
+            entries |= _questions(group, analysed, row)
             entries |= _scores(group, metric, row, row if place else None, theirs)
         label = {"none": "nothing", "head": "whole map"}.get(zone, zone)
         yield Line(analysed.title, label, entries, "†" * (zone == "all"))
@@ -128,7 +142,8 @@ def _others(analysed: Sequence[Analysed], metric: Metric) -> Table:
     for each in analysed:
         for place in [0, *each.layout.others] if each.layout.others else []:
             row = each.rows[place]
-            entries = _scores("", metric, row, row if place else None, None)
+            entries = _questions("", each, row)
+            entries |= _scores("", metric, row, row if place else None, None)
             lines.append(Line(each.title, row["condition"], entries))
     caption = f"Conditions that belong to no heat map. {_READING}"
     return Table("conditions", "Other conditions", caption, "condition", lines)

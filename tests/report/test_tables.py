@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from mrcjax.analysis import results
@@ -20,6 +21,17 @@ def test_published_values_stand_beside_ours_in_the_papers_setting_alone(tmp_path
     assert "not comparable" in frame.loc["all", "note"]
     other = table_of(write_synthetic(tmp_path / "other", "zones,topk"), "zones")
     assert not any(column.published for column in other.columns)
+
+
+def test_a_pooled_table_counts_each_rows_questions_and_calls_only_estimates_so(tmp_path):
+    exact = write_synthetic(tmp_path / "exact", "zones", 30)
+    chances = np.repeat([[1], [0.5]], 40, axis=1)
+    write_synthetic(tmp_path / "drawn", [{"zone": "p2", "layers": [0, 1]}], 40, probability=chances)
+    zones, others = (table_of(tmp_path, kind) for kind in ("zones", "conditions"))
+    assert to_frame(zones)["the whole zone questions"].tolist() == [40, 30, 30, 30, 30, 30]
+    assert "own questions" in " ".join(zones.notes) and "estimates" not in " ".join(zones.notes)
+    assert "estimates" in " ".join(others.notes)
+    assert "the whole zone questions" not in to_frame(table_of(exact, "zones"))
 
 
 def test_train_time_masks_make_the_papers_first_table(tmp_path):
