@@ -1,16 +1,17 @@
 """The settings that jobs take, with their defaults. Each class is a section of the config."""
 
 import dataclasses
+from numbers import Integral
 from typing import Any
 
 from mrcjax.errors import InputError, check_choice, check_positive, check_share
 
 
 def check_sample(limit: int | None, seed: int, budget: float = 1.0) -> None:
-    if limit is not None and limit < 1:
-        raise InputError(f"limit must be 1 or more, not {limit}.")
-    if not 0 <= seed < 2**32:
-        raise InputError(f"seed must lie between 0 and {2**32 - 1}, not {seed}.")
+    if limit is not None and not (isinstance(limit, Integral) and limit >= 1):
+        raise InputError(f"limit must be a whole number above 0, not {limit!r}.")
+    if not (isinstance(seed, Integral) and 0 <= seed < 2**32):
+        raise InputError(f"seed must be a whole number from 0 to {2**32 - 1}, not {seed!r}.")
     if not 0 < budget <= 1:
         raise InputError(f"budget is a share, above 0 and at most 1, not {budget}.")
 

@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+import mrcjax
 from mrcjax.errors import InputError, unknown
 
 
@@ -110,6 +111,7 @@ def _build_parser() -> _Parser:
     parser = _Parser(
         prog="mrcjax", description="Find out which attention a reading-comprehension model needs."
     )
+    parser.add_argument("--version", action="version", version=f"mrcjax {mrcjax.__version__}")
     verbs = parser.add_subparsers(dest="verb", required=True, metavar="VERB")
     for name, (purpose, flags) in VERBS.items():
         verb = verbs.add_parser(
@@ -141,7 +143,8 @@ def parse_command(words: Sequence[str]) -> Command:
     values = vars(found)
     verb = values.pop("verb")
     if left and left[0].startswith("-"):
-        raise unknown(f"flag of `mrcjax {verb}`:", left[0].split("=")[0], VERBS[verb][1].split())
+        known = [*VERBS[verb][1].split(), "--config", "--help"]
+        raise unknown(f"flag of `mrcjax {verb}`:", left[0].split("=")[0], known)
     if left:
         raise InputError(f"Unexpected {left[0]!r}. Write lists with commas, and quote any spaces.")
     config_file, folders = values.pop("config", None), values.pop("folders", ())

@@ -11,6 +11,7 @@ from mrcjax import devices
 from mrcjax.cli.tables import duration, table
 from mrcjax.cli.terminal import Terminal
 from mrcjax.config.fields import Config
+from mrcjax.report.wording import counted
 from mrcjax.study.jobs import list_jobs
 from mrcjax.study.planning import as_study, plan
 from mrcjax.study.runner import run_study, study_folder
@@ -43,7 +44,7 @@ def _list(sizes: Sequence[Size], config: Config) -> list[Any]:
             total, steps, training = total + training + flops, "-", 0.0
     counts = sum(bool(size.steps) for size in sizes), sum(len(size.conditions) for size in sizes)
     time = duration(total / devices.host_speed() / devices.host_count())
-    work = f"{counts[0]} trainings and {counts[1]} runs"
+    work = f"{counted(counts[0], 'training')} and {counted(counts[1], 'run')}"
     return [drawn, f"{work}: {total / 1e12:,.0f} TFLOP, roughly {time} here."]
 
 

@@ -8,6 +8,8 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from mrcjax.report.wording import counted
+
 _MOST_LISTED = 8
 _LOSS, _GAIN = (33, 102, 172), (178, 24, 43)
 #: A change of fewer points than this never gets the full colour.
@@ -69,13 +71,14 @@ def _cell(row: pd.Series, scale: float) -> Text:
 
 def _ranking(others: pd.DataFrame) -> Table:
     columns = "condition", "EM", "F1", "F1 change", "95% interval"
-    drawn = table("The conditions that matter most", *columns)
+    drawn = table("The largest changes", *columns)
     largest = others.sort_values("f1_delta", key=abs, ascending=False, kind="stable")
     for _, row in largest.head(_MOST_LISTED).iterrows():
         change = _signed(row.f1_delta) + ("*" if row.f1_significant else " ")
         interval = f"{_signed(row.f1_delta_low)} to {_signed(row.f1_delta_high)}"
         drawn.add_row(Text(row.condition), f"{row.em:.1f}", f"{row.f1:.1f}", change, interval)
-    drawn.caption = f"* significant after correcting for {len(others)} tests"
+    verdict = "* significant" if others.f1_significant.any() else "No change in F1 is significant"
+    drawn.caption = f"{verdict} after correcting for {counted(len(others), 'test')}"
     drawn.caption_justify = "left"
     return drawn
 

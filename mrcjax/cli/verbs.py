@@ -66,6 +66,10 @@ def _data(config: Config, source: str | None) -> Dataset:
 def _described(config: Config) -> "Model":
     from mrcjax.models.loading import describe_model
 
+    if config.model is None:
+        if config.study.models:
+            raise InputError("This config lists a study: run `mrcjax study`, or give --model.")
+        _log.info("No --model, so this uses %s.", DEFAULT_MODEL)
     _start_devices(config)
     model = describe_model(config.model or DEFAULT_MODEL, config.precision)
     config.windows.within(model.max_length)
@@ -92,7 +96,7 @@ def _sweep(config: Config, terminal: Terminal) -> None:
     spec = sweep_spec(config.sweep)
     data = _data(config, config.data)
     described = _described(config)
-    choose_conditions(config.sweep, described.anatomy)
+    choose_conditions(config.sweep, described.anatomy)  # fails before any weights are read
 
     from mrcjax import devices
     from mrcjax.cli.tables import summarize

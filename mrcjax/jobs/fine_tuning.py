@@ -20,6 +20,7 @@ from mrcjax.models.model import Model, save_model
 from mrcjax.models.network import Network
 from mrcjax.progress import Progress, silent
 from mrcjax.report.curves import save_loss_curve
+from mrcjax.report.wording import counted
 from mrcjax.settings import BiDAF, Decoding, Effort, Loop, Recipe, check_sample
 from mrcjax.sweep.decoder import Task
 from mrcjax.sweep.evaluation import score_baseline
@@ -79,7 +80,8 @@ def fine_tune(
     )
     names = {"model": start.name, "data": dataset.name, "steps": steps}
     claim_folder(record, FORMAT, identity, **names)
-    _log.info("Training for %d steps of %d windows, in %s.", steps, recipe.batch_size, folder)
+    sizes = counted(steps, "step"), counted(recipe.batch_size, "window")
+    _log.info("Training for %s of %s, in %s.", *sizes, folder)
     return _save(start, train(course, folder, progress), folder, loop)
 
 

@@ -24,7 +24,7 @@ from mrcjax.settings import Decoding, Effort, check_sample
 from mrcjax.store.run import open_run
 from mrcjax.sweep.decoder import Task
 from mrcjax.sweep.evaluation import score_baseline
-from mrcjax.sweep.functions import fingerprint_masks
+from mrcjax.sweep.functions import fingerprint_masks, warn_of_empty_masks
 from mrcjax.sweep.planner import Request
 from mrcjax.sweep.runner import fill_folder
 from mrcjax.zones.sweeps import list_conditions
@@ -81,7 +81,9 @@ def run_sweep(
     check_sample(limit, seed, budget)
     task = Task.of(as_model(model), load_data(data), windows, decoding)
     conditions = list_conditions(sweep, task.model.anatomy, layers, heads, zones)
-    masks = fingerprint_masks(conditions, task.model, task.windowing, task.data.sample(limit, seed))
+    examples = task.data.sample(limit, seed)
+    masks = fingerprint_masks(conditions, task.model, task.windowing, examples)
+    warn_of_empty_masks(conditions, task.model, task.windowing, examples)
     description = _describe(task, seed, labels)
     asked = {"limit": limit, "budget": budget}
     job = [description["identity"], [each.to_json() for each in conditions], masks, asked]
@@ -91,7 +93,7 @@ def run_sweep(
     _log.info(
         "%d conditions × %d questions (language %s, metric %s), in %s.",
         len(conditions),
-        min(limit or len(task.data), len(task.data)),
+        len(examples),
         task.data.language,
         task.metric.name,
         folder,

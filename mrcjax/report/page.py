@@ -1,6 +1,7 @@
 """One offline HTML page from run folders."""
 
 import dataclasses
+import logging
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -19,6 +20,7 @@ from mrcjax.report.templates import check_folder, page_path, template
 from mrcjax.report.trained import Ablation, ablations
 from mrcjax.report.wording import METRICS, counted
 
+_log = logging.getLogger(__name__)
 #: For the questions of all settings together. It keeps the page under 10 MB.
 _LISTING_BYTES = 6_000_000
 
@@ -49,6 +51,8 @@ def write_report(
     if folder:
         check_folder(folder)
     report = Report.of(runs)
+    for notice in _notices(report.analysed):
+        _log.info("%s %s", *notice)
     write_whole(page, render(report))
     if folder:
         save_tables(folder, report.analysed, report.tables, paper)

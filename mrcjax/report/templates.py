@@ -25,7 +25,7 @@ def template(name: str, **shared: Any) -> jinja2.Template:
 def page_path(path: PathLike) -> epath.Path:
     """Refuses a place where no page can be written."""
     page = as_path(path)
-    if page.is_dir():
+    if page.is_dir() or str(path).endswith("/"):
         raise InputError(f"{page} is a folder. Name the page's file, such as {page}/page.html.")
     check_folder(page.parent)
     return page

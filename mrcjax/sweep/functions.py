@@ -1,6 +1,8 @@
 """Users' mask functions: calling them, and knowing them again by the masks that they make."""
 
 import hashlib
+import itertools
+import logging
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,6 +13,8 @@ from mrcjax.data.windows import Window, Windowing
 from mrcjax.errors import InputError
 from mrcjax.models.model import Model
 from mrcjax.zones.conditions import Anatomy, Condition
+
+_log = logging.getLogger(__name__)
 
 
 def custom_mask(
@@ -28,6 +32,16 @@ def custom_mask(
             f"The mask {condition.name!r} gave the shape {mask.shape}, which does not "
             f"broadcast to [layers, heads, L, L] = {list(shape)}."
         ) from None
+
+
+def warn_of_empty_masks(
+    conditions: Sequence[Condition], model: Model, windowing: Windowing, examples: Sequence[Example]
+) -> None:
+    """A slip in a function would otherwise pass for a finding of "no effect"."""
+    for condition in (each for each in conditions if each.function):
+        windows = itertools.chain.from_iterable(windowing.cut(examples, model.tokenizer))
+        if not any(custom_mask(condition, window, model.anatomy).any() for window in windows):
+            _log.warning("The mask %r hides nothing in any window.", condition.name)
 
 
 def fingerprint_masks(

@@ -7,7 +7,7 @@ from typing import Any
 
 from mrcjax.errors import InputError, unknown
 from mrcjax.zones.conditions import BASELINE, Anatomy, Condition, parse_condition, parse_indices
-from mrcjax.zones.zones import FOUR_ZONES
+from mrcjax.zones.zones import FOUR_ZONES, ZONES
 
 _FIVE_ZONES = (*FOUR_ZONES, "all")
 
@@ -60,6 +60,10 @@ def _expand(
     heads: tuple[int, ...] | None,
     zones: Sequence[str] | None,
 ) -> Iterator[dict[str, Any]]:
+    if name in ZONES and name not in SWEEPS:
+        raise InputError(
+            f"{name!r} is a zone, not a sweep. Use the sweep 'zones', narrowed to that zone."
+        )
     if name not in SWEEPS:
         raise unknown("sweep", name, SWEEPS)
     sweep = SWEEPS[name]

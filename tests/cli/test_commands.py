@@ -1,3 +1,4 @@
+import importlib.metadata
 import json
 import subprocess
 import sys
@@ -5,10 +6,13 @@ import sys
 import pandas as pd
 import pytest
 
+from mrcjax.analysis import results
 from mrcjax.cli.flags import FLAGS, VERBS, parse_command
+from mrcjax.cli.tables import summarize
 from mrcjax.cli.verbs import read_config
 from mrcjax.config.overrides import FIELDS
 from mrcjax.models import loading
+from tests.analysis.synthetic import write_synthetic
 
 SMALL = "--config.effort.batch_tokens=1024"
 
@@ -73,6 +77,8 @@ def test_evaluate_prints_one_json_object(cli, tiny_folder, sample, tmp_path):
         ("sweep --budget 2", "budget is a share"),
         ("sweep --precision float16", "Unknown precision"),
         ("sweep --engine quick", "Unknown engine"),
+        ("sweep --confg x.py", "Did you mean '--config'"),
+        ("sweep --sweep p2q", "is a zone, not a sweep"),
         ("sweep --limt 3", "Did you mean '--limit'"),
         ("sweep --model ./nowhere", "./nowhere does not exist"),
         ("sweep --coordinator 127.0.0.1:1", "go together"),
@@ -99,6 +105,32 @@ def test_a_users_fault_is_named_before_any_weights_are_read(
     ended = cli(verb, "--model", tiny_folder, *rest)
     assert (ended.status, ended.out) == (2, "")
     assert named in ended.err and "Traceback" not in ended.err
+
+
+def test_a_studys_config_does_not_sweep_the_default_model(cli, tmp_path):
+    (tmp_path / "mine.py").write_text("def get_config():\n    return {'study': {'models': ['a']}}")
+    ended = cli("sweep", "--config", "mine.py")
+    assert ended.status == 2 and "mrcjax study" in ended.err
+
+
+def test_a_report_says_what_its_page_warns_of_and_needs_a_files_name(cli, tmp_path):
+    run = write_synthetic(tmp_path / "run")
+    run.piece_path(next(iter(run.pieces))).unlink()
+    assert "Unfinished" in cli("report", "run").err
+    assert "pages is a folder" in cli("report", "run", "--out", "pages/").err
+
+
+@pytest.mark.parametrize(("rate", "verdict"), [(0, "No change in F1 is"), (0.9, "* significant")])
+def test_the_ranking_says_whether_anything_is_significant(tmp_path, rate, verdict):
+    run = write_synthetic(tmp_path, "zones", rate=lambda each: rate * bool(each.parts))
+    *_, ranking = summarize(results(run))
+    assert ranking.caption.startswith(verdict)
+
+
+def test_the_version_is_the_installed_one(capsys):
+    with pytest.raises(SystemExit):
+        parse_command(["--version"])
+    assert capsys.readouterr().out == f"mrcjax {importlib.metadata.version('mrcjax')}\n"
 
 
 def test_every_flag_is_a_config_field_and_belongs_to_a_verb():

@@ -192,6 +192,21 @@ def test_a_mask_that_does_not_fit_is_refused(sweep, mask, cause):
         sweep([mask])
 
 
+def test_a_mask_that_hides_nothing_is_warned_of(tiny_model, sample, tmp_path, caplog):
+    masks = [
+        {"name": "slip", "mask": lambda window: window.roles == 99},
+        {"name": "fine", "mask": lambda window: window.roles == Role.QUESTION},
+    ]
+    mrcjax.run_sweep(tiny_model, sample, masks, limit=2, out=tmp_path, effort=SMALL_PIECES)
+    assert "'slip' hides nothing" in caplog.text and "'fine'" not in caplog.text
+
+
+@pytest.mark.parametrize("option", [{"limit": 1e1}, {"limit": "10"}, {"seed": 0.5}])
+def test_a_count_must_be_a_whole_number(tiny_model, sample, option):
+    with pytest.raises(InputError, match="whole number"):
+        mrcjax.evaluate(tiny_model, sample, **option)
+
+
 def test_no_answer_competes_only_where_the_data_has_unanswerable_questions(tiny_model, sample):
     eager = {"decoding": Decoding(threshold=-1000.0), "effort": SMALL_PIECES}
     assert "unanswerable" not in mrcjax.evaluate(tiny_model, sample, limit=3, **eager)

@@ -18,7 +18,7 @@ from mrcjax.models.lstm import _recur, _states
 from mrcjax.models.network import named_weights
 from tests import tiny
 
-SMALL = BiDAF(hidden=5, word_width=6, character_width=3, filters=4)
+SMALL = BiDAF(hidden=5, word_width=6, character_width=3, filters=4, filter_width=3)
 ASKED = tiny.example("Where does the river end?", "The river ends in the sea, far away.", "the sea")
 
 
@@ -38,7 +38,7 @@ class Formulas:
         parts = []
         if "characters.embedding" in self.w:
             letters = self.w["characters.embedding"][ids[:, CHARACTERS]]
-            stretches = [letters[:, at : at + 5].reshape(len(ids), -1) for at in range(12)]
+            stretches = [letters[:, at : at + 3].reshape(len(ids), -1) for at in range(14)]
             parts.append(
                 np.max([self.linear("characters.filters", s) for s in stretches], 0).clip(0)
             )

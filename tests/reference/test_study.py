@@ -20,7 +20,7 @@ def test_a_study_runs_and_a_new_seed_or_sweep_costs_only_itself(
     content = {"study": study, "train": {"steps": 2, "batch_size": 2}, "windows": {"length": 64}}
     (tmp_path / "mine.py").write_text(f"def get_config():\n    return {content!r}")
     words = "study", "--config", "mine.py", "--limit", 5, "--out", "out"
-    assert "1 trainings and 2 runs" in cli(*words, "--dry-run").out
+    assert "1 training and 2 runs" in cli(*words, "--dry-run").out
     assert not (tmp_path / "out").exists()
 
     trained, train = [], fine_tuning.train
