@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 
 from mrcjax.data.tokenizer import SubwordTokenizer
@@ -80,7 +80,7 @@ def fill_encoder(
         rows, *rest = wanted.shape[::-1] if is_kernel else wanted.shape
         parts = [take_weight(found, name, (rows // len(names), *rest)) for name in names]
         joined = np.concatenate(parts, dtype=np.float32) if len(parts) > 1 else parts[0]
-        array = jnp.asarray(joined.astype(np.float32, copy=False))
+        array = jax.device_put(joined.astype(np.float32, copy=False))
         weights[ours] = array.T if is_kernel else array
     return with_weights(encoder, weights)
 
