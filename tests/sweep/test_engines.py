@@ -169,3 +169,15 @@ def test_the_batch_shrinks_when_the_device_runs_out_of_memory(
     monkeypatch.setattr(Launcher, "__call__", scarce)
     assert rows()["answer"] == usual["answer"]
     assert "2048 tokens a batch" in caplog.text
+
+
+def test_other_lengths_and_more_windows_compile_nothing_new(tiny_model, caplog):
+    conditions = list_conditions("grid,layers", tiny_model.anatomy)
+    # A tiling of its own, so that no other test has compiled for it.
+    engine = FastEngine(tiny_model.network, conditions, NO_ANSWER, Tiling(192, 96, 1, (64, 96)))
+    with jax.log_compiles():
+        decode(engine, windows_of(tiny_model, [(3, 20)]))
+        assert "Compiling" in caplog.text
+        caplog.clear()
+        decode(engine, windows_of(tiny_model, [(1, 5), (9, 70), (4, 33), (6, 50)]))
+    assert "Compiling" not in caplog.text
