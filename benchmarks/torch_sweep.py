@@ -67,10 +67,10 @@ class TorchLoop:
         """All conditions at once, since a GPU would wait on a loop over them."""
         zones = np.zeros((2, len(conditions), self.anatomy.heads, 1), np.uint8)
         for at, condition in enumerate(conditions):
-            for part in condition.parts:
-                zones[:, at, list(part.heads or ()) or slice(None)] = np.reshape(
-                    [part.zone.rows, part.zone.cols], (2, 1, 1)
-                )
+            if condition.parts:
+                (part,) = condition.parts
+                heads = list(part.heads or range(self.anatomy.heads))
+                zones[0, at, heads], zones[1, at, heads] = part.zone.rows, part.zone.cols
         rows, cols = (torch.tensor(zones, device=self.device) & roles) != 0
         return ~(rows[..., None] & cols[..., None, :]) & (roles != 0)
 

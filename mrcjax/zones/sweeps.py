@@ -60,11 +60,11 @@ def _expand(
     heads: tuple[int, ...] | None,
     zones: Sequence[str] | None,
 ) -> Iterator[dict[str, Any]]:
-    if name in ZONES and name not in SWEEPS:
-        raise InputError(
-            f"{name!r} is a zone, not a sweep. Use the sweep 'zones', narrowed to that zone."
-        )
     if name not in SWEEPS:
+        if name in ZONES:
+            raise InputError(
+                f"{name!r} is a zone, not a sweep. Use the sweep 'zones', narrowed to that zone."
+            )
         raise unknown("sweep", name, SWEEPS)
     sweep = SWEEPS[name]
     zones = zones or [zone for zone in sweep.zones if zone in anatomy.zones]
