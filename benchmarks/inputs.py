@@ -5,8 +5,8 @@ import string
 import tempfile
 
 import mrcjax
-from mrcjax.data.windows import Tokenizer
-from mrcjax.data.words import count_words
+from mrcjax.prompts.windows import Tokenizer
+from mrcjax.prompts.words import count_words
 
 #: Layers, width and heads, as in DistilBERT, BERT-base and MiniLM.
 RANDOM_MODELS = {

@@ -13,7 +13,7 @@ import mrcjax
 from benchmarks.inputs import model_folder, questions
 from benchmarks.measuring import Clock, compile_clock, machine, product_rate
 from benchmarks.peers import PEERS, make_peer
-from mrcjax.sweep.decoder import Decoder, Task
+from mrcjax.engine.pool import DevicePool, Task
 from mrcjax.zones.sweeps import list_conditions
 
 _TURNS = 2
@@ -43,22 +43,22 @@ def main() -> None:
 
     clocks: dict[str, Clock] = collections.defaultdict(Clock)
     compiling, rates, gaps = compile_clock(), [], [0.0]
-    with Decoder(task, conditions, mrcjax.Effort()) as decoder:
+    with DevicePool(task, conditions, mrcjax.Effort()) as pool:
         everything = np.ones((len(cut), len(conditions)), bool)
-        decoder.rows(cut, everything & (np.arange(len(conditions)) < 2), lambda _: None)
+        pool.rows(cut, everything & (np.arange(len(conditions)) < 2), lambda _: None)
         compiled = compiling.seconds
         # In turns, so that a slow minute of the machine falls on all alike. We take all windows
         # in each turn, as a real run does.
         for turn in range(_TURNS):
             rates.append(product_rate(options.precision))
             with clocks["mrcjax"].running():
-                rows = decoder.rows(task.windows(data.examples), everything, lambda _: None)
+                rows = pool.rows(task.windows(data.examples), everything, lambda _: None)
             rates.append(product_rate(options.precision))
             scores = rows["score"].to_numpy().reshape(everything.shape)
             for (kind, peer), at in itertools.product(peers.items(), range(turn, len(cut), _TURNS)):
                 with clocks[kind].running():
                     gaps.append(np.abs(peer.scores(cut[at][0], conditions) - scores[at]).max())
-        flops = sum(decoder.engine.flops(window).sum() for (window,) in cut)
+        flops = sum(pool.engine.flops(window).sum() for (window,) in cut)
 
     ours, rate = clocks["mrcjax"].seconds / _TURNS, np.mean(rates) / 1e9
     print(f"{options.model}, {options.sweep}, {options.precision}, on {machine()}")

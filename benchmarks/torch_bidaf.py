@@ -7,9 +7,9 @@ import torch
 from torch import nn
 
 import mrcjax
-from mrcjax.data.windows import Role, pad
-from mrcjax.data.words import CHARACTERS, WORD
 from mrcjax.models.network import named_weights
+from mrcjax.prompts.windows import Role, pad
+from mrcjax.prompts.words import CHARACTERS, WORD
 from mrcjax.training.batches import Batch
 
 

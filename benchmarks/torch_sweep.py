@@ -9,7 +9,7 @@ import numpy as np
 import torch
 import transformers
 
-from mrcjax.data.windows import Role, Window, pad
+from mrcjax.prompts.windows import Role, Window, pad
 from mrcjax.zones.conditions import Anatomy, Condition
 
 _LONGEST_ANSWER = 30

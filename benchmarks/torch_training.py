@@ -13,8 +13,8 @@ import transformers
 import mrcjax
 from mrcjax.cli.flags import parse_command
 from mrcjax.cli.verbs import read_config
-from mrcjax.data.windows import Role
 from mrcjax.models.loading import describe_model
+from mrcjax.prompts.windows import Role
 from mrcjax.training.batches import Batch, Batches
 
 #: As buckets, these pad a batch to its longest window alone.

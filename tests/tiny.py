@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 
 import mrcjax
-from mrcjax.data.words import count_words
 from mrcjax.models.loading import describe_model
 from mrcjax.models.model import save_model
 from mrcjax.models.network import named_weights, with_weights
+from mrcjax.prompts.words import count_words
 
 LAYERS, HEADS, POSITIONS = 3, 2, 96
 

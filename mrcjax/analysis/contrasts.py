@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from mrcjax.analysis.changes import Changes, changes_of
+from mrcjax.analysis.groups import RunGroup, Runs, Sample, group_runs
 from mrcjax.analysis.intervals import estimate
 from mrcjax.analysis.results import describe, interval_columns, scale_of
-from mrcjax.analysis.settings import Runs, Sample, Setting, settings
 from mrcjax.errors import InputError
 from mrcjax.store.run import METRICS
 from mrcjax.zones.conditions import Condition, Part
@@ -27,7 +27,7 @@ def compare(first: Runs, second: Runs) -> pd.DataFrame:
     of that condition's two deltas: `em_difference`, with `_low`, `_high`, `em_p` and
     `em_significant`, and the same for the other metrics. Each side may be several seeds.
     """
-    one, other = _only_setting(first), _only_setting(second)
+    one, other = _only_group(first), _only_group(second)
     shared = [condition for condition in one.conditions if condition in other.conditions]
     samples = [
         side.sample().of_conditions([side.conditions.index(each) for each in shared])
@@ -39,8 +39,8 @@ def compare(first: Runs, second: Runs) -> pd.DataFrame:
     return pd.concat([describe(shared), differences(samples, ids)], axis=1)
 
 
-def _only_setting(runs: Runs) -> Setting:
-    found = settings(runs)
+def _only_group(runs: Runs) -> RunGroup:
+    found = group_runs(runs)
     if len(found) > 1:
         raise InputError(f"{runs} holds {len(found)} settings. Give one run, or the seeds of one.")
     return found[0]
@@ -74,7 +74,7 @@ def interactions(runs: Runs) -> pd.DataFrame:
     joint. `em_interaction` is `em_joint` minus `em_sum`, with an interval. Below zero, the parts
     cover for each other: hiding them together costs more than hiding each does.
     """
-    found = [setting_interactions(setting, setting.sample()) for setting in settings(runs)]
+    found = [group_interactions(group, group.sample()) for group in group_runs(runs)]
     if all(table.empty for table in found):
         raise InputError(
             "No joint condition has all its parts in the run. Sweep, for example, "
@@ -83,8 +83,8 @@ def interactions(runs: Runs) -> pd.DataFrame:
     return pd.concat([table for table in found if not table.empty], ignore_index=True)
 
 
-def setting_interactions(setting: Setting, sample: Sample) -> pd.DataFrame:
-    conditions = setting.conditions
+def group_interactions(group: RunGroup, sample: Sample) -> pd.DataFrame:
+    conditions = group.conditions
     joints = dict(_joints(conditions))
     if not joints:
         return pd.DataFrame()
@@ -94,7 +94,7 @@ def setting_interactions(setting: Setting, sample: Sample) -> pd.DataFrame:
     }
     for metric in METRICS:
         columns |= _interaction_columns(sample, metric, joints)
-    return pd.DataFrame(columns | setting.labels)
+    return pd.DataFrame(columns | group.labels)
 
 
 def _interaction_columns(

@@ -61,18 +61,20 @@ def _from_passages(
     variance, skew, joint_freedom = _spread(residuals, present, freedom, unseen)
 
     size, gross = np.abs(total), np.abs(mean_totals).sum(-1)
-    grain = _grain(mean_totals, passages, step)
+    unseen_cluster = _unseen_cluster(mean_totals, passages, step)
     # In EM and F1, an interval reaches at least t² such passages either way.
-    floor = grain if step else 0
+    floor = unseen_cluster if step else 0
 
     # The score interval: all x with (x - total)² ≤ t² (widened + skew (x - total)).
     t2 = special.stdtrit(freedom, 1 - ALPHA / 2) ** 2
-    widened = (variance + grain**2 / 2) * special.stdtrit(joint_freedom, 1 - ALPHA / 2) ** 2 / t2
+    widened = (
+        (variance + unseen_cluster**2 / 2) * special.stdtrit(joint_freedom, 1 - ALPHA / 2) ** 2 / t2
+    )
     # Skew narrows its short side only as far as many changes of one sign vouch for it.
-    trust = (size / (gross + t2 * grain)) ** 4 if step else 0
+    skew_weight = (size / (gross + t2 * unseen_cluster)) ** 4 if step else 0
 
     def slope(side: PerCondition | int) -> PerCondition:
-        return np.where(side * skew > 0, 1, trust) * side * skew
+        return np.where(side * skew > 0, 1, skew_weight) * side * skew
 
     def reach(side: int) -> PerCondition:
         shift = t2 * slope(side) / 2
@@ -89,7 +91,7 @@ def _from_passages(
     return np.stack([total / n, (total - reach(-1)) / n, (total + reach(1)) / n, p])
 
 
-def _grain(
+def _unseen_cluster(
     totals: Float[np.ndarray, "condition passage"],
     passages: Int[np.ndarray, " condition"],
     step: float,
@@ -100,8 +102,8 @@ def _grain(
         return typical
     # Where most passages changed, their spread is known and one step is allowance enough.
     unchanged = 1 - (totals != 0).sum(-1) / passages
-    grain = np.maximum(typical * unchanged, np.minimum(typical, step))
-    return np.maximum(grain, step) if step > 1 else grain
+    unseen_cluster = np.maximum(typical * unchanged, np.minimum(typical, step))
+    return np.maximum(unseen_cluster, step) if step > 1 else unseen_cluster
 
 
 def _spread(
@@ -121,8 +123,10 @@ def _spread(
     noise = ((residuals - mean) ** 2 * present[..., None]).sum((0, 2)) / (seeds * seed_freedom)
     variance = over_passages + np.maximum(over_seeds - noise, 0)
 
-    doubt = over_passages**2 / passage_freedom + over_seeds**2 / seed_freedom
-    freedom = np.where(doubt > 0, np.clip(variance**2 / doubt, 1, passage_freedom), passage_freedom)
+    satterthwaite = over_passages**2 / passage_freedom + over_seeds**2 / seed_freedom
+    freedom = np.where(
+        satterthwaite > 0, np.clip(variance**2 / satterthwaite, 1, passage_freedom), passage_freedom
+    )
     skew = np.where(variance > 0, (mean**2 * mean).sum(-1) / variance, 0)
     return variance, skew, freedom
 

@@ -5,8 +5,8 @@ import pandas as pd
 from jaxtyping import Float
 
 from mrcjax.analysis.changes import changes_of
+from mrcjax.analysis.groups import RunGroup, Runs, Sample, group_runs
 from mrcjax.analysis.results import describe
-from mrcjax.analysis.settings import Runs, Sample, Setting, settings
 from mrcjax.errors import InputError, unknown
 from mrcjax.store.run import METRICS
 
@@ -21,22 +21,22 @@ def rank_correlations(runs: Runs, metric: str = "em") -> pd.DataFrame:
     """
     if metric not in METRICS:
         raise unknown("metric", metric, METRICS)
-    found = [setting_correlations(setting, setting.sample(), metric) for setting in settings(runs)]
+    found = [group_correlations(group, group.sample(), metric) for group in group_runs(runs)]
     if all(table.empty for table in found):
         raise InputError("No zone has three ranks or more in these runs. Run the sweep `kth`.")
     return pd.concat([table for table in found if not table.empty], ignore_index=True)
 
 
-def setting_correlations(setting: Setting, sample: Sample, metric: str) -> pd.DataFrame:
-    ranked = describe(setting.conditions).dropna(subset="kth")
+def group_correlations(group: RunGroup, sample: Sample, metric: str) -> pd.DataFrame:
+    ranked = describe(group.conditions).dropna(subset="kth")
     rows = []
-    for (zone, layers, heads), group in ranked.groupby(["zone", "layers", "heads"], sort=False):
-        if group["kth"].nunique() >= _FEWEST_RANKS:
-            changes = changes_of(sample.of_conditions([0, *group.index]), metric).weighted[:, 1:]
-            found = pd.Series([_pearson(group["kth"].to_numpy(float), seed) for seed in changes])
+    for (zone, layers, heads), members in ranked.groupby(["zone", "layers", "heads"], sort=False):
+        if members["kth"].nunique() >= _FEWEST_RANKS:
+            changes = changes_of(sample.of_conditions([0, *members.index]), metric).weighted[:, 1:]
+            found = pd.Series([_pearson(members["kth"].to_numpy(float), seed) for seed in changes])
             place = {"zone": zone, "layers": layers, "heads": heads}
             spread = {"correlation": found.mean(), "deviation": found.std(), "seeds": found.count()}
-            rows.append(place | spread | setting.labels)
+            rows.append(place | spread | group.labels)
     return pd.DataFrame(rows)
 
 

@@ -8,8 +8,8 @@ import pandas as pd
 from jaxtyping import Float
 
 from mrcjax.analysis.changes import STEPPED, Changes, changes_of
+from mrcjax.analysis.groups import RunGroup, Runs, Sample, group_runs
 from mrcjax.analysis.intervals import Estimate, discoveries, estimate
-from mrcjax.analysis.settings import Runs, Sample, Setting, settings
 from mrcjax.store.run import METRICS
 from mrcjax.zones.conditions import Condition
 
@@ -23,7 +23,7 @@ def results(runs: Runs) -> pd.DataFrame:
 
     >>> results("runs/first").sort_values("em_delta").head()
     """
-    tables = [setting_results(setting, setting.sample()) for setting in settings(runs)]
+    tables = [group_results(group, group.sample()) for group in group_runs(runs)]
     return pd.concat(tables, ignore_index=True)
 
 
@@ -32,15 +32,15 @@ def describe(conditions: Sequence[Condition]) -> pd.DataFrame:
     return table.astype({"top_k": "Int64", "kth": "Int64"})
 
 
-def setting_results(setting: Setting, sample: Sample) -> pd.DataFrame:
+def group_results(group: RunGroup, sample: Sample) -> pd.DataFrame:
     finished = ~np.isnan(sample.probability)
     finished &= finished[:, :1]
     columns: dict[str, Any] = {"n": finished.any(0).sum(-1)}
     for metric in METRICS:
         columns |= _metric_columns(sample, metric)
-    columns |= {**setting.labels, "seeds": finished.any(-1).sum(0)}
+    columns |= {**group.labels, "seeds": finished.any(-1).sum(0)}
     columns["estimated"] = (sample.probability < 1).any((0, 2))
-    return pd.concat([describe(setting.conditions), pd.DataFrame(columns)], axis=1)
+    return pd.concat([describe(group.conditions), pd.DataFrame(columns)], axis=1)
 
 
 def _metric_columns(sample: Sample, metric: str) -> dict[str, np.ndarray]:

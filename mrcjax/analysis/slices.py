@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
+from mrcjax.analysis.groups import RunGroup, Runs, Sample, group_runs
 from mrcjax.analysis.question_types import question_types
-from mrcjax.analysis.results import corrected_together, setting_results
-from mrcjax.analysis.settings import Runs, Sample, Setting, settings
+from mrcjax.analysis.results import corrected_together, group_results
 from mrcjax.errors import InputError, unknown
 
-Groups = Mapping[Any, Int[np.ndarray, " chosen"]]
+Subsets = Mapping[Any, Int[np.ndarray, " chosen"]]
 
 _LENGTHS = {
     "length": "passage",
@@ -38,30 +38,30 @@ def slices(
     if bins < 1:
         raise InputError(f"bins must be 1 or more, not {bins}.")
     tables = []
-    for setting in settings(runs):
+    for group in group_runs(runs):
         typed = by == "question_type"
-        groups = type_groups(setting, substring) if typed else _field_groups(setting, by, bins)
-        tables.append(sliced_results(setting, setting.sample(), groups))
+        subsets = type_subsets(group, substring) if typed else _field_subsets(group, by, bins)
+        tables.append(sliced_results(group, group.sample(), subsets))
     return pd.concat(tables, ignore_index=True)
 
 
-def sliced_results(setting: Setting, sample: Sample, groups: Groups) -> pd.DataFrame:
-    tables = [setting_results(setting, sample.of_examples(chosen)) for chosen in groups.values()]
-    for table, name in zip(tables, groups, strict=True):
+def sliced_results(group: RunGroup, sample: Sample, subsets: Subsets) -> pd.DataFrame:
+    tables = [group_results(group, sample.of_examples(chosen)) for chosen in subsets.values()]
+    for table, name in zip(tables, subsets, strict=True):
         table.insert(0, "slice", name)
     return corrected_together(pd.concat(tables, ignore_index=True))
 
 
-def type_groups(setting: Setting, substring: bool = False) -> Groups:
+def type_subsets(group: RunGroup, substring: bool = False) -> Subsets:
     """The examples of each type that occurs, and as `other` those with no question word."""
-    questions = setting.examples(["id", "question"])["question"]
-    types = question_types(questions, setting.language, substring=substring)
+    questions = group.examples(["id", "question"])["question"]
+    types = question_types(questions, group.language, substring=substring)
     types["other"] = ~types.any(axis=1)
     return {name: np.flatnonzero(types[name]) for name in types if types[name].any()}
 
 
-def _field_groups(setting: Setting, by: str, bins: int) -> Groups:
-    examples = setting.examples()
+def _field_subsets(group: RunGroup, by: str, bins: int) -> Subsets:
+    examples = group.examples()
     if by in examples and by != "answers":
         values = examples[by]
     elif by in _LENGTHS:
@@ -71,14 +71,14 @@ def _field_groups(setting: Setting, by: str, bins: int) -> Groups:
         raise unknown("thing to slice by", by, ["question_type", *_LENGTHS, *fields])
     numeric = pd.api.types.is_numeric_dtype(values)
     if numeric and values.nunique() > (_MOST_NUMBERS if by in examples else bins):
-        groups = _ranges(values, bins)
+        subsets = _ranges(values, bins)
     elif values.nunique() > _MOST_SLICES:
         raise InputError(f"{by!r} has {values.nunique()} values: too many to slice by.")
     else:
-        groups = dict(values.groupby(values).indices)
+        subsets = dict(values.groupby(values).indices)
     if values.isna().any():
-        groups["(missing)"] = np.flatnonzero(values.isna())
-    return groups
+        subsets["(missing)"] = np.flatnonzero(values.isna())
+    return subsets
 
 
 def _length(value: Any) -> int:

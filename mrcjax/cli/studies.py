@@ -8,15 +8,15 @@ import pandas as pd
 from rich.text import Text
 
 from mrcjax import devices
-from mrcjax.cli.tables import duration, table
+from mrcjax.cli.summaries import duration, table
 from mrcjax.cli.terminal import Terminal
 from mrcjax.config.fields import Config
-from mrcjax.report.wording import counted
+from mrcjax.pages.wording import counted
 from mrcjax.study.jobs import list_jobs
-from mrcjax.study.planning import as_study, plan
 from mrcjax.study.runner import run_study, study_folder
 from mrcjax.study.sizes import Library, Size, measure
-from mrcjax.study.slices import Slice
+from mrcjax.tpu.chips import TpuSlice
+from mrcjax.tpu.plan import as_study, plan
 
 _log = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ def _baselines(results: pd.DataFrame) -> Any:
     return drawn
 
 
-def plan_slice(config: Config, tpu: Slice, terminal: Terminal) -> None:
+def plan_slice(config: Config, tpu: TpuSlice, terminal: Terminal) -> None:
     columns = "model", "work", "jobs", "GiB", "at once", "programs", "traffic", "at least"
     title = f"{config.tpu}: {tpu.chips} chips, {tpu.device_memory / 2**30:.0f} GiB a device"
     drawn, total = table(title, *columns, text_columns=2), 0.0

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 from mrcjax.cli.flags import Command
 from mrcjax.cli.terminal import Terminal
+from mrcjax.config.config_file import read_config_file
 from mrcjax.config.fields import Config
-from mrcjax.config.files import read_config_file
 from mrcjax.config.overrides import override
-from mrcjax.config.sweeps import choose_conditions, sweep_spec
+from mrcjax.config.sweep_choice import choose_conditions, sweep_spec
 from mrcjax.data.examples import Dataset
 from mrcjax.data.load import SAMPLE, load_data, load_predictions
 from mrcjax.data.metrics import metric_for, score_predictions
 from mrcjax.errors import InputError
-from mrcjax.study.slices import Slice
+from mrcjax.tpu.chips import TpuSlice
 
 if TYPE_CHECKING:
     from mrcjax.models.model import Model
@@ -73,9 +73,10 @@ def _described(config: Config) -> "Model":
     _start_devices(config)
     model = describe_model(config.model or DEFAULT_MODEL, config.precision)
     config.windows.within(model.max_length)
-    if model.network.trained.parts and config.trained_mask:
+    if model.network.trained_mask.parts and config.trained_mask:
         _log.info(
-            "The model keeps %r hidden; --no-trained-mask lifts it.", model.network.trained.name
+            "The model keeps %r hidden; --no-trained-mask lifts it.",
+            model.network.trained_mask.name,
         )
     return model if config.trained_mask else model.without_mask()
 
@@ -99,7 +100,7 @@ def _sweep(config: Config, terminal: Terminal) -> None:
     choose_conditions(config.sweep, described.anatomy)  # fails before any weights are read
 
     from mrcjax import devices
-    from mrcjax.cli.tables import summarize
+    from mrcjax.cli.summaries import summarize
     from mrcjax.jobs.sweeping import run_sweep
     from mrcjax.models.loading import load_weights
 
@@ -175,7 +176,7 @@ def _evaluate(config: Config, terminal: Terminal) -> None:
 
 
 def _report(command: Command, config: Config, terminal: Terminal) -> None:
-    from mrcjax.report.page import write_report
+    from mrcjax.pages.report.page import write_report
 
     out = config.out or "report.html"
     if config.report.paper and not config.report.figures:
@@ -241,7 +242,7 @@ def _study(config: Config, terminal: Terminal) -> None:
 def _plan(config: Config, terminal: Terminal) -> None:
     if not config.tpu:
         raise InputError("plan needs --tpu, such as --tpu v5e-16.")
-    tpu = Slice.named(config.tpu)
+    tpu = TpuSlice.named(config.tpu)
     # Only the compiler is wanted. Left to itself, JAX would look for chips to run on.
     os.environ["JAX_PLATFORMS"] = "cpu"
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from mrcjax.data.windows import Windowing
+from mrcjax.prompts.windows import Windowing
 from mrcjax.settings import BiDAF, Decoding, Effort, Hosts, Loop, Pruning, Recipe, check_sample
 
 

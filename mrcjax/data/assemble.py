@@ -7,11 +7,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from mrcjax.data import limits
-from mrcjax.data.answers import Gold, read_answers
 from mrcjax.data.columns import Columns, complaint, find_columns
 from mrcjax.data.examples import Example
+from mrcjax.data.golds import Gold, read_answers
+from mrcjax.data.offsets import find_answer, respelled
 from mrcjax.data.rows import Row, Skipped, UnusableRow, WrittenFloat, as_text, plain
-from mrcjax.data.spans import find_answer, respelled
 from mrcjax.errors import InputError
 
 _log = logging.getLogger(__name__)

@@ -11,19 +11,19 @@ from jaxtyping import Array, Float, Int, UInt8
 
 from mrcjax.data.examples import Dataset, Example
 from mrcjax.data.language import guess_language
-from mrcjax.data.windows import Role, Window, Windowing, pad, round_up
+from mrcjax.engine.base import Engine
+from mrcjax.engine.pool import DevicePool, Task
 from mrcjax.errors import InputError
 from mrcjax.files import PathLike
 from mrcjax.models.loading import as_model
 from mrcjax.models.model import Model
 from mrcjax.models.network import Network
+from mrcjax.pages.explain.explanation import Explanation
+from mrcjax.pages.templates import page_path
 from mrcjax.progress import Meter, Progress, silent
-from mrcjax.report.explain import Explanation
-from mrcjax.report.templates import page_path
+from mrcjax.prompts.windows import Role, Window, Windowing, pad, round_up
+from mrcjax.readouts.answers import answer_columns
 from mrcjax.settings import Decoding, Effort
-from mrcjax.sweep.answers import answer_columns
-from mrcjax.sweep.decoder import Decoder, Task
-from mrcjax.sweep.engine import Engine
 from mrcjax.zones.conditions import Anatomy, Condition
 from mrcjax.zones.sweeps import list_conditions
 
@@ -56,13 +56,13 @@ def explain(
     data = Dataset("question", (example,), guess_language([passage]))
     decoding = dataclasses.replace(decoding, no_answer=bool(decoding.no_answer))
     task = Task.of(as_model(model), data, windows, decoding)
-    anatomy, trained = task.model.anatomy, task.model.network.trained
+    anatomy, trained = task.model.anatomy, task.model.network.trained_mask
     conditions = list_conditions(_usual_sweep(anatomy) if sweep is None else sweep, anatomy)
-    with Decoder(task, conditions, effort) as decoder:
-        answered, drawn = _with_own_answer(decoder, example)
+    with DevicePool(task, conditions, effort) as pool:
+        answered, drawn = _with_own_answer(pool, example)
         (cut,) = task.windows([answered])
         wanted = np.ones((1, len(conditions)), bool)
-        rows = decoder.rows([cut], wanted, Meter("Explaining", 1, progress).part(1)).to_pandas()
+        rows = pool.rows([cut], wanted, Meter("Explaining", 1, progress).part(1)).to_pandas()
     explanation = Explanation(
         model=task.model.name,
         anatomy=anatomy,
@@ -96,14 +96,14 @@ def _usual_sweep(anatomy: Anatomy) -> str:
     return ",".join(name for name, applies in offered.items() if applies)
 
 
-def _with_own_answer(decoder: Decoder, example: Example) -> tuple[Example, int]:
+def _with_own_answer(pool: DevicePool, example: Example) -> tuple[Example, int]:
     """The example with the baseline's answer as its gold one, and the best span's window."""
-    task = decoder.task
+    task = pool.task
     (windows,) = task.windows([example])
     for noun, role in (("question", Role.QUESTION), ("passage", Role.PASSAGE)):
         if not (windows[0].roles & role.value).any():
             raise InputError(f"The {noun} has no character that the model's tokenizer keeps.")
-    spans = _baseline_spans(decoder, windows)
+    spans = _baseline_spans(pool, windows)
     starts, _, scores = spans[:, 0, :3].T
     best = int(scores.argmax())
     (answer,) = answer_columns(windows, spans, task.decoding, task.metric)["answer"]
@@ -116,14 +116,14 @@ def _with_own_answer(decoder: Decoder, example: Example) -> tuple[Example, int]:
 
 
 def _baseline_spans(
-    decoder: Decoder, windows: Sequence[Window]
+    pool: DevicePool, windows: Sequence[Window]
 ) -> Float[np.ndarray, "window 1 field"]:
     def decode(engine: Engine, network: Network, share: np.ndarray) -> np.ndarray:
-        wanted = np.zeros((len(share), len(decoder.conditions)), bool)
+        wanted = np.zeros((len(share), len(pool.conditions)), bool)
         wanted[:, 0] = True
         return engine.decode(network, [windows[at] for at in share], wanted, lambda _: None)
 
-    return decoder.spread(decode, np.ones(len(windows)))[:, :1]
+    return pool.spread(decode, np.ones(len(windows)))[:, :1]
 
 
 def _answers(conditions: Sequence[Condition], rows: pd.DataFrame) -> pd.DataFrame:

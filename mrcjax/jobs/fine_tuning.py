@@ -11,22 +11,22 @@ from etils import epath
 from mrcjax import devices
 from mrcjax.data.examples import Dataset
 from mrcjax.data.load import load_data
-from mrcjax.data.windows import Windowing
+from mrcjax.engine.evaluation import score_baseline
+from mrcjax.engine.pool import Task
 from mrcjax.files import PathLike
 from mrcjax.identity import flatten
 from mrcjax.jobs.folders import claim_folder, holds_job, job_folder
 from mrcjax.models.loading import describe_start, load_model, load_weights
 from mrcjax.models.model import Model, save_model
 from mrcjax.models.network import Network
+from mrcjax.pages.curves import save_loss_curve
+from mrcjax.pages.wording import counted
 from mrcjax.progress import Progress, silent
-from mrcjax.report.curves import save_loss_curve
-from mrcjax.report.wording import counted
+from mrcjax.prompts.windows import Windowing
 from mrcjax.settings import BiDAF, Decoding, Effort, Loop, Recipe, check_sample
-from mrcjax.sweep.decoder import Task
-from mrcjax.sweep.evaluation import score_baseline
 from mrcjax.training.batches import Batches
 from mrcjax.training.history import read_history
-from mrcjax.training.loop import Assess, Course, train
+from mrcjax.training.loop import Assess, Training, train
 from mrcjax.training.step import Trainer
 
 _log = logging.getLogger(__name__)
@@ -72,7 +72,7 @@ def fine_tune(
     batches = Batches(examples, start.tokenizer, windows, recipe.batch_size, seed)
     steps = recipe.steps or math.ceil(recipe.epochs * batches.per_epoch)
     shardings = devices.Shardings(devices.make_mesh(), loop.shard_weights)
-    course = Course(
+    training = Training(
         Trainer(start.network, recipe, loop, steps, shardings, devices.device_memory()),
         batches,
         devices.length_buckets(jax.default_backend(), windows.tokens),
@@ -82,7 +82,7 @@ def fine_tune(
     claim_folder(record, FORMAT, identity, **names)
     sizes = counted(steps, "step"), counted(recipe.batch_size, "window")
     _log.info("Training for %s of %s, in %s.", *sizes, folder)
-    return _save(start, train(course, folder, progress), folder, loop)
+    return _save(start, train(training, folder, progress), folder, loop)
 
 
 def _identity(
@@ -96,7 +96,7 @@ def _identity(
         seed=seed,
         precision=start.network.precision,
         windows=windows,
-        train=dataclasses.replace(recipe, mask=start.network.trained.to_json()),
+        train=dataclasses.replace(recipe, mask=start.network.trained_mask.to_json()),
     )
 
 
@@ -118,9 +118,9 @@ def _save(start: Model, network: Network, folder: epath.Path, loop: Loop) -> Mod
         if not loop.keep_checkpoints:
             (folder / "checkpoints").rmtree(missing_ok=True)
     devices.wait_for_hosts("saved")
-    if network.trained.parts:
+    if network.trained_mask.parts:
         _log.warning(
             "mrcjax keeps %r hidden whenever it loads this model. PyTorch will not know of it.",
-            network.trained.name,
+            network.trained_mask.name,
         )
     return trained

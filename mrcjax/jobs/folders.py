@@ -17,10 +17,10 @@ def job_folder(out: PathLike | None, words: Iterable[str], job: Any) -> epath.Pa
     """`out`, or else a folder under `runs/` that no other job has."""
     if out is not None:
         return as_path(out)
-    return as_path("runs") / "-".join([*map(slug, words), digest(job)[:8]])
+    return as_path("runs") / "-".join([*map(folder_name, words), digest(job)[:8]])
 
 
-def slug(name: str) -> str:
+def folder_name(name: str) -> str:
     """The last part of a name or path, fit to be a folder's name."""
     last = name.rstrip("/").removesuffix("/model").rpartition("/")[2]
     return re.sub(r"[^\w.+-]+", "_", last).strip("._")[:60] or "_"

@@ -16,7 +16,6 @@ from etils import epath
 
 from mrcjax.data.examples import Dataset
 from mrcjax.data.load import load_data
-from mrcjax.data.windows import Windowing
 from mrcjax.errors import InputError
 from mrcjax.files import PathLike, write_json, write_whole
 from mrcjax.identity import digest, flatten
@@ -24,8 +23,9 @@ from mrcjax.jobs.folders import claim_folder, holds_job, job_folder
 from mrcjax.jobs.sweeping import Sweep, run_sweep
 from mrcjax.models.loading import as_model
 from mrcjax.models.model import Model, save_model
+from mrcjax.pages.curves import save_curve
 from mrcjax.progress import Progress, silent
-from mrcjax.report.curves import save_curve
+from mrcjax.prompts.windows import Windowing
 from mrcjax.settings import Decoding, Effort, Pruning, check_sample
 from mrcjax.zones.conditions import Condition, Part
 from mrcjax.zones.zones import ZONES
@@ -71,7 +71,7 @@ def prune_heads(
     guiding, held_out = _split(dataset, limit, seed, pruning.held_out)
     identity = flatten(
         model=whole.fingerprint,
-        trained_mask=whole.network.trained.to_json(),
+        trained_mask=whole.network.trained_mask.to_json(),
         data=[guiding.fingerprint, held_out.fingerprint],
         precision=whole.network.precision,
         prune=pruning,
@@ -120,7 +120,7 @@ def _remaining(model: Model) -> list[Head]:
     layers, heads = range(model.anatomy.layers), range(model.anatomy.heads)
     off = {
         (layer, head)
-        for part in model.network.trained.parts
+        for part in model.network.trained_mask.parts
         if part.zone.name == "head" and not part.ranks
         for layer in part.layers or layers
         for head in part.heads or heads

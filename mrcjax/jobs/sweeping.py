@@ -11,22 +11,22 @@ from etils import epath
 from mrcjax import devices
 from mrcjax.analysis import results
 from mrcjax.data.load import load_data
-from mrcjax.data.windows import Windowing
+from mrcjax.engine.evaluation import score_baseline
+from mrcjax.engine.functions import fingerprint_masks, warn_of_empty_masks
+from mrcjax.engine.pool import Task
 from mrcjax.files import PathLike
+from mrcjax.filling.filler import fill_folder
+from mrcjax.filling.scheduler import Request
 from mrcjax.identity import flatten
 from mrcjax.jobs.folders import job_folder
 from mrcjax.models.loading import as_model
 from mrcjax.models.model import Model
+from mrcjax.pages.report.summary import write_summary
 from mrcjax.progress import Progress, silent
+from mrcjax.prompts.windows import Windowing
 from mrcjax.provenance import describe_software
-from mrcjax.report.summary import write_summary
 from mrcjax.settings import Decoding, Effort, check_sample
 from mrcjax.store.run import open_run
-from mrcjax.sweep.decoder import Task
-from mrcjax.sweep.evaluation import score_baseline
-from mrcjax.sweep.functions import fingerprint_masks, warn_of_empty_masks
-from mrcjax.sweep.planner import Request
-from mrcjax.sweep.runner import fill_folder
 from mrcjax.zones.sweeps import list_conditions
 
 _log = logging.getLogger(__name__)
@@ -123,7 +123,7 @@ def evaluate(
 
 
 def _describe(task: Task, seed: int, labels: Mapping[str, Any] | None) -> dict[str, Any]:
-    model, data, trained = task.model, task.data, task.model.network.trained
+    model, data, trained = task.model, task.data, task.model.network.trained_mask
     mask = trained.to_json() if trained.parts else None
     shared = {"seed": seed, "precision": model.network.precision, "language": data.language}
     return {

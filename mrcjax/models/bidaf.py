@@ -14,23 +14,23 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int, UInt8
 
-from mrcjax.data.windows import Role
-from mrcjax.data.words import CHARACTERS, ENTITY, WORD, WORD_LENGTH
 from mrcjax.models.lstm import BiLSTM
 from mrcjax.models.network import (
     PLAIN,
     QUIET,
     VERY_LOW,
     Backward,
+    Forward,
     Linear,
     Network,
     Noise,
-    Reading,
     exponentials,
     has_role,
     named_weights,
     product,
 )
+from mrcjax.prompts.windows import Role
+from mrcjax.prompts.words import CHARACTERS, ENTITY, WORD, WORD_LENGTH
 from mrcjax.settings import BiDAF
 from mrcjax.zones.conditions import BASELINE, Anatomy
 from mrcjax.zones.masks import Mask, apply_masks
@@ -152,7 +152,7 @@ class BiDAFNetwork(Network):
     def __init__(self, shape: BiDAF, sizes: Sizes, precision: str) -> None:
         self.shape, self.precision = shape, precision
         self.anatomy = Anatomy(layers=1, heads=1, zones=("q2p", "p2q"))
-        self.trained = BASELINE
+        self.trained_mask = BASELINE
         if shape.words:
             self.words = Words(sizes, shape.word_width)
             self.frozen = ("words.fixed",)
@@ -191,7 +191,7 @@ class BiDAFNetwork(Network):
         masks: Sequence[Mask],
         noise: Noise = QUIET,
         backward: Backward = PLAIN,
-    ) -> Reading:
+    ) -> Forward:
         texts, in_passage = roles & ~np.uint8(Role.ANSWER), has_role(roles, Role.PASSAGE)
         recur = jax.checkpoint(Recurrence.__call__) if backward.remat else Recurrence.__call__
         x = recur(self.contextual, self.embed(ids, noise.at(0)), texts, noise.at(1))
@@ -212,7 +212,7 @@ class BiDAFNetwork(Network):
             logits = jnp.concatenate([logits, logit(self.end, ended, 6)], -1)
         gist = (modelled * in_passage[:, None]).sum(0) / jnp.maximum(in_passage.sum(), 1)
         logits = jnp.where(in_passage[:, None], logits, VERY_LOW).at[0].set(self.no_answer(gist))
-        return Reading(logits, attention[None, None])
+        return Forward(logits, attention[None, None])
 
     def flops(self, length: Any) -> Any:
         weights = named_weights(self).items()

@@ -12,12 +12,12 @@ import numpy as np
 
 from mrcjax.data.examples import Example, all_cloze
 from mrcjax.data.vectors import read_vectors
-from mrcjax.data.words import RESERVED, WordTokenizer, count_words, spelling_in
 from mrcjax.errors import InputError
 from mrcjax.models.bidaf import BiDAFNetwork, Sizes
-from mrcjax.models.checkpoint import VOCABULARY, take_weight
+from mrcjax.models.folder import VOCABULARY, take_weight
 from mrcjax.models.model import Model
 from mrcjax.models.network import Network, abstract, named_weights, with_weights
+from mrcjax.prompts.words import RESERVED, WordTokenizer, count_words, spelling_in
 from mrcjax.settings import BiDAF
 
 _log = logging.getLogger(__name__)

@@ -10,23 +10,23 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float, Int, UInt8
 
-from mrcjax.data.windows import Role
 from mrcjax.errors import unknown
 from mrcjax.models.families import FAMILIES, Architecture, checkpoint_names
 from mrcjax.models.network import (
     PLAIN,
     QUIET,
     Backward,
+    Forward,
     Linear,
     Network,
     Noise,
-    Reading,
     exponentials,
     has_role,
     named_weights,
     product,
     with_weights,
 )
+from mrcjax.prompts.windows import Role
 from mrcjax.zones.conditions import BASELINE, Anatomy
 from mrcjax.zones.masks import Mask, apply_masks
 
@@ -169,7 +169,7 @@ class Encoder(Network):
         self.shape = shape
         self.precision = precision
         self.anatomy = Anatomy(shape.layers, shape.heads)
-        self.trained = BASELINE
+        self.trained_mask = BASELINE
         self.embedding = Embedding(shape, precision)
         self.layers = nnx.List(Layer(shape, precision) for _ in range(shape.groups or shape.layers))
         # Two columns cost nothing, and the logits decide the answer.
@@ -186,7 +186,7 @@ class Encoder(Network):
         masks: Sequence[Mask],
         noise: Noise = QUIET,
         backward: Backward = PLAIN,
-    ) -> Reading:
+    ) -> Forward:
         def step(x: Array, here: tuple[Layer, Any]) -> tuple[Array, Array]:
             layer, index = here
             return layer(x, roles, [mask[index] for mask in masks], noise.at(2 + index))
@@ -195,7 +195,7 @@ class Encoder(Network):
         layers = [(self.layer(index), index) for index in range(self.shape.layers)]
         over = _rolled if backward.rolled else _unrolled
         x, maps = over(jax.checkpoint(step) if backward.remat else step, x, layers)
-        return Reading(self.span(noise.at(1).drop(x, self.shape.head_dropout)), maps)
+        return Forward(self.span(noise.at(1).drop(x, self.shape.head_dropout)), maps)
 
     def step_flops(self, length: Any) -> dict[str, Any]:
         """The arithmetic of each of a layer's steps, for one row of a window of that length."""

@@ -11,8 +11,8 @@ from mrcjax.data.examples import Example
 from mrcjax.errors import InputError, check_choice
 from mrcjax.files import PathLike, check_format, read_json
 from mrcjax.models import bidaf_model, pretrained
-from mrcjax.models.checkpoint import RECORD, find_folder, read_small_files, read_tensors
 from mrcjax.models.families import FAMILIES
+from mrcjax.models.folder import RECORD, find_folder, read_small_files, read_tensors
 from mrcjax.models.model import FORMAT, Model
 from mrcjax.models.network import PRECISIONS, Network
 from mrcjax.settings import BiDAF

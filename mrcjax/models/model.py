@@ -11,12 +11,12 @@ import numpy as np
 import safetensors.numpy
 
 from mrcjax.data.examples import Example
-from mrcjax.data.windows import Tokenizer, Window, Windowing
 from mrcjax.errors import InputError
 from mrcjax.files import PathLike, as_path, write_json, write_whole
 from mrcjax.identity import digest
-from mrcjax.models.checkpoint import RECORD
+from mrcjax.models.folder import RECORD
 from mrcjax.models.network import Network, named_weights
+from mrcjax.prompts.windows import Tokenizer, Window, Windowing
 from mrcjax.zones.conditions import BASELINE, Anatomy, Condition, parse_condition
 
 FORMAT = 1
@@ -66,7 +66,7 @@ class Model:
 
     def _with_mask(self, trained: Condition) -> "Model":
         network = jax.tree.map(lambda array: array, self.network)
-        network.trained = trained
+        network.trained_mask = trained
         return dataclasses.replace(self, network=network)
 
     def adding_mask(self, mask: Any) -> "Model":
@@ -79,7 +79,7 @@ class Model:
                 f"The mask {added.name!r} cannot be trained with: a saved model can neither hold "
                 "a function, nor know the answer to a new question."
             )
-        return self._with_mask(self.network.trained.joined(added))
+        return self._with_mask(self.network.trained_mask.joined(added))
 
 
 def save_model(model: Model, out: PathLike) -> None:
@@ -89,7 +89,7 @@ def save_model(model: Model, out: PathLike) -> None:
     # A folder counts as a model once it has config.json, so that goes first and returns last.
     (folder / "config.json").unlink(missing_ok=True)
     write_whole(folder / "model.safetensors", weights)
-    record = {"format": FORMAT, "mask": model.network.trained.to_json()}
+    record = {"format": FORMAT, "mask": model.network.trained_mask.to_json()}
     write_json(folder / RECORD, record)
     for name in sorted(model.files, key=lambda name: name == "config.json"):
         write_whole(folder / name, model.files[name])

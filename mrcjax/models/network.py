@@ -10,7 +10,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, UInt8, UInt32
 
-from mrcjax.data.windows import Role
+from mrcjax.prompts.windows import Role
 from mrcjax.zones.conditions import Anatomy, Condition
 from mrcjax.zones.masks import Hiding, Mask, ScoreRules, dense_mask
 
@@ -70,7 +70,7 @@ class Backward(NamedTuple):
 PLAIN = Backward()
 
 
-class Reading(NamedTuple):
+class Forward(NamedTuple):
     #: Start and end logits. A network with one logit a token answers with one token.
     logits: Float[Array, "token edge"]
     attention: Float[Array, "layer head row col"]
@@ -83,7 +83,7 @@ class Network(nnx.Module):
     shape: Any
     anatomy: Anatomy
     #: What the network was trained to do without. Every mask adds to it.
-    trained: Condition
+    trained_mask: Condition
     precision: str
     #: The names of the weights that training leaves alone.
     frozen: tuple[str, ...] = ()
@@ -118,8 +118,8 @@ class Network(nnx.Module):
         """The roles, and all that applies to their window: the trained mask, then the given one."""
         roles = jnp.asarray(roles, jnp.uint8)
         masks = []
-        if self.trained.parts:
-            trained = Hiding.of(self.trained, self.anatomy)
+        if self.trained_mask.parts:
+            trained = Hiding.of(self.trained_mask, self.anatomy)
             masks.append(Mask(dense_mask(trained.table, roles), trained.rules))
         if mask is not None or rules is not None:
             hidden = jnp.asarray(False if mask is None else mask)
@@ -136,7 +136,7 @@ class Network(nnx.Module):
         masks: Sequence[Mask],
         noise: Noise = QUIET,
         backward: Backward = PLAIN,
-    ) -> Reading:
+    ) -> Forward:
         """The forward pass."""
         raise NotImplementedError
 

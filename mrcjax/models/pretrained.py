@@ -8,13 +8,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from mrcjax.data.tokenizer import SubwordTokenizer
 from mrcjax.errors import InputError
-from mrcjax.models.checkpoint import take_weight
 from mrcjax.models.encoder import Encoder
 from mrcjax.models.families import FAMILIES, checkpoint_names, read_architecture
+from mrcjax.models.folder import take_weight
 from mrcjax.models.model import Model
 from mrcjax.models.network import abstract, named_weights, with_weights
+from mrcjax.prompts.subwords import SubwordTokenizer
 
 _NEW_WEIGHTS_DEVIATION = 0.02
 _LONGEST_WINDOW = 512

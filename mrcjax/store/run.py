@@ -17,8 +17,8 @@ from jaxtyping import Float
 from mrcjax.errors import InputError
 from mrcjax.files import PathLike, as_path, check_format, read_json
 from mrcjax.identity import digest
-from mrcjax.store.plan import Piece, Stage, extent
-from mrcjax.store.tables import ANSWERS, read_table
+from mrcjax.store.parquet_files import ANSWERS, read_table
+from mrcjax.store.pieces import Piece, Stage, extent
 from mrcjax.zones.conditions import Condition
 
 FORMAT = 1

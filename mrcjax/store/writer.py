@@ -14,9 +14,9 @@ from mrcjax.data.examples import Example
 from mrcjax.errors import InputError
 from mrcjax.files import write_json
 from mrcjax.identity import differences, digest
-from mrcjax.store.plan import Stage
+from mrcjax.store.parquet_files import example_tables, notes_of, read_table, write_table
+from mrcjax.store.pieces import Stage
 from mrcjax.store.run import FORMAT, Run, open_run
-from mrcjax.store.tables import example_tables, notes_of, read_table, write_table
 from mrcjax.zones.conditions import Condition
 
 _log = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from mrcjax.errors import InputError, check_choice
-from mrcjax.jobs.folders import slug
+from mrcjax.jobs.folders import folder_name
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -55,16 +55,16 @@ def model_entries(specs: Any) -> list[ModelEntry]:
     entries = []
     for spec in listed(specs):
         entry = _entry(ModelEntry, {"name": spec} if isinstance(spec, str) else spec)
-        entries.append(dataclasses.replace(entry, label=slug(entry.label or entry.name)))
+        entries.append(dataclasses.replace(entry, label=folder_name(entry.label or entry.name)))
     return entries
 
 
 def dataset_entries(specs: Any) -> dict[str, DatasetEntry]:
     entries: dict[str, DatasetEntry] = {}
     for spec in listed(specs):
-        fields = {"name": slug(spec), "eval": spec} if isinstance(spec, str) else spec
+        fields = {"name": folder_name(spec), "eval": spec} if isinstance(spec, str) else spec
         entry = _entry(DatasetEntry, fields)
-        if slug(entry.name) in map(slug, entries):
+        if folder_name(entry.name) in map(folder_name, entries):
             raise InputError(f"Two of the study's datasets are named {entry.name!r}.")
         entries[entry.name] = entry
     return entries

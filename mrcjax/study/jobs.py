@@ -9,10 +9,10 @@ from typing import Any
 
 from mrcjax.config.fields import Config
 from mrcjax.config.overrides import dotted, override
-from mrcjax.data.windows import Windowing
 from mrcjax.errors import InputError, check_choice
-from mrcjax.jobs.folders import slug
+from mrcjax.jobs.folders import folder_name
 from mrcjax.models.loading import is_fine_tuned
+from mrcjax.prompts.windows import Windowing
 from mrcjax.study.entries import DatasetEntry, ModelEntry, dataset_entries, listed, model_entries
 from mrcjax.zones.conditions import Anatomy, Condition, parse_condition
 from mrcjax.zones.sweeps import list_conditions
@@ -24,7 +24,7 @@ _TRAINING = ("train", "windows", "bidaf", "columns", "precision")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Reading:
+class PlannedRun:
     """One run of a job: its model on one dataset."""
 
     dataset: DatasetEntry
@@ -49,7 +49,7 @@ class Job:
     seed: int | None
     #: For the training.
     config: Config
-    readings: dict[str, Reading] = dataclasses.field(default_factory=dict)
+    runs: dict[str, PlannedRun] = dataclasses.field(default_factory=dict)
 
     @property
     def is_as_in_paper(self) -> bool:
@@ -63,11 +63,11 @@ class Job:
 
     def path(self, dataset: DatasetEntry) -> str:
         seed = "as-is" if self.seed is None else f"seed-{self.seed}"
-        return f"{self.model.label}/{slug(dataset.name)}/{slug(self.mask)}/{seed}"
+        return f"{self.model.label}/{folder_name(dataset.name)}/{folder_name(self.mask)}/{seed}"
 
     def labels(self, dataset: DatasetEntry) -> dict[str, Any]:
         model = self.model
-        name = model.name if model.label == slug(model.name) else model.label
+        name = model.name if model.label == folder_name(model.name) else model.label
         return {"model": name, "dataset": dataset.name, "mask": self.mask, "seed": self.seed}
 
 
@@ -93,8 +93,10 @@ def list_jobs(config: Config) -> list[Job]:
                 raise InputError(
                     f"Two different models share the label {model.label!r}. Give one its own."
                 )
-            reading = Reading(dataset, override(override(config, dataset.config), model.config), [])
-            sweeps = first.readings.setdefault(dataset.name, reading).sweeps
+            planned = PlannedRun(
+                dataset, override(override(config, dataset.config), model.config), []
+            )
+            sweeps = first.runs.setdefault(dataset.name, planned).sweeps
             wanted = listed(study.sweeps if model.sweeps is None else model.sweeps)
             sweeps += [each for each in wanted if each not in sweeps]
     return _share(_matching(list(jobs.values()), study.only), study.shard)
@@ -157,11 +159,11 @@ def _matching(jobs: list[Job], only: str | None) -> list[Job]:
     narrowed = (
         dataclasses.replace(
             job,
-            readings={k: each for k, each in job.readings.items() if matches(job, each.dataset)},
+            runs={k: each for k, each in job.runs.items() if matches(job, each.dataset)},
         )
         for job in jobs
     )
-    if not (kept := [job for job in narrowed if job.readings]):
+    if not (kept := [job for job in narrowed if job.runs]):
         raise InputError(f"No job of the study matches --only {only}. --dry-run lists them.")
     return kept
 

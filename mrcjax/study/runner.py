@@ -15,11 +15,11 @@ from mrcjax.jobs.folders import job_folder
 from mrcjax.jobs.sweeping import run_sweep
 from mrcjax.models.loading import load_model
 from mrcjax.models.model import Model
+from mrcjax.pages.report.page import write_report
+from mrcjax.pages.spreadsheet import to_csv
 from mrcjax.progress import Progress
-from mrcjax.report.page import write_report
-from mrcjax.report.spreadsheet import to_csv
 from mrcjax.study.entries import model_entries
-from mrcjax.study.jobs import Job, Reading, list_jobs
+from mrcjax.study.jobs import Job, PlannedRun, list_jobs
 from mrcjax.study.sizes import Library, measure
 
 _log = logging.getLogger(__name__)
@@ -38,15 +38,15 @@ def run_study(config: Config, progress: Progress) -> pd.DataFrame:
     folder, jobs, library = study_folder(config), list_jobs(config), Library()
     measure(jobs, library)
     for job in jobs:  # a missing file shows now, not after hours of training
-        for reading in job.readings.values():
-            library.data(reading.dataset.eval, reading.config)
+        for planned in job.runs.values():
+            library.data(planned.dataset.eval, planned.config)
     for number, job in enumerate(jobs, 1):
-        source = job.trained_on or next(iter(job.readings.values())).dataset
+        source = job.trained_on or next(iter(job.runs.values())).dataset
         _log.info("Job %d of %d: %s", number, len(jobs), job.path(source))
         model = _model(job, folder, library, progress)
         model = model if job.config.trained_mask else model.without_mask()
-        for reading in job.readings.values():
-            _sweep(job, model, reading, folder, library, progress)
+        for planned in job.runs.values():
+            _sweep(job, model, planned, folder, library, progress)
     table = _report(config, folder) if jobs and devices.is_first_host() else pd.DataFrame()
     devices.wait_for_hosts("reported")
     return table
@@ -85,24 +85,24 @@ def _model(job: Job, folder: epath.Path, library: Library, progress: Progress) -
 def _sweep(
     job: Job,
     model: Model,
-    reading: Reading,
+    planned: PlannedRun,
     folder: epath.Path,
     library: Library,
     progress: Progress,
 ) -> None:
-    config, labels = reading.config, job.labels(reading.dataset)
+    config, labels = planned.config, job.labels(planned.dataset)
     if job.trained_on is None:
         del labels["mask"]  # the checkpoint's own, if it has one
-    if reading.dataset is job.trained_on and job.is_as_in_paper:
+    if planned.dataset is job.trained_on and job.is_as_in_paper:
         labels["paper"] = job.model.paper
     run_sweep(
         model,
-        library.data(reading.dataset.eval, config),
-        reading.conditions(model.anatomy),
+        library.data(planned.dataset.eval, config),
+        planned.conditions(model.anatomy),
         limit=config.limit,
         seed=config.seed,
         budget=config.sweep.budget,
-        out=folder / "runs" / job.path(reading.dataset),
+        out=folder / "runs" / job.path(planned.dataset),
         windows=config.windows,
         decoding=config.decoding,
         effort=config.effort,

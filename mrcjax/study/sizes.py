@@ -10,15 +10,15 @@ import numpy as np
 from mrcjax.config.fields import Config
 from mrcjax.data.examples import Dataset, Example
 from mrcjax.data.load import load_data
-from mrcjax.data.windows import Role, Window
+from mrcjax.engine.base import Engine
+from mrcjax.engine.costs import window_lengths
+from mrcjax.engine.pool import choose_engine
 from mrcjax.errors import InputError
 from mrcjax.models.loading import describe_start, sized_model
 from mrcjax.models.model import Model
+from mrcjax.prompts.windows import Role, Window
 from mrcjax.study.entries import DatasetEntry
-from mrcjax.study.jobs import Job, Reading
-from mrcjax.sweep.costs import window_lengths
-from mrcjax.sweep.decoder import choose_engine
-from mrcjax.sweep.engine import Engine
+from mrcjax.study.jobs import Job, PlannedRun
 
 #: About the mean of SQuAD's questions.
 _QUESTION_TOKENS = 13
@@ -62,12 +62,12 @@ class _Sizer:
         model = self._model(job).adding_mask(job.config.train.mask if job.trained_on else None)
         steps, training = self._training(job, model) if job.trained_on else (0, 0.0)
         conditions, flops = {}, {}
-        for name, reading in job.readings.items():
-            count, tokens = self._windows(job, model, reading.dataset, "eval", reading.config)
-            engine = engine_for(model, reading, "cpu")
+        for name, planned in job.runs.items():
+            count, tokens = self._windows(job, model, planned.dataset, "eval", planned.config)
+            engine = engine_for(model, planned, "cpu")
             each = engine.flops(typical_window(model, tokens))
             conditions[name] = len(each)
-            flops[name] = count * max(each[0], each.sum() * reading.config.sweep.budget)
+            flops[name] = count * max(each[0], each.sum() * planned.config.sweep.budget)
         return Size(job, model, steps, training, conditions, flops)
 
     def _model(self, job: Job) -> Model:
@@ -109,10 +109,10 @@ class _Sizer:
         return self._counts[key]
 
 
-def engine_for(model: Model, reading: Reading, platform: str) -> Engine:
-    config = reading.config
+def engine_for(model: Model, planned: PlannedRun, platform: str) -> Engine:
+    config = planned.config
     longest = config.windows.within(model.max_length).tokens
-    conditions = reading.conditions(model.anatomy)
+    conditions = planned.conditions(model.anatomy)
     return choose_engine(
         model.network, conditions, config.decoding, config.effort, longest, platform
     )

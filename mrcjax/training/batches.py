@@ -9,8 +9,8 @@ import numpy as np
 from jaxtyping import Float, Int, UInt8, UInt32
 
 from mrcjax.data.examples import Example
-from mrcjax.data.windows import Tokenizer, Windowing, pad
 from mrcjax.errors import InputError
+from mrcjax.prompts.windows import Tokenizer, Windowing, pad
 
 _log = logging.getLogger(__name__)
 #: Batches whose windows are sorted by length together. More waste less, and are less random.

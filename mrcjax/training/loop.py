@@ -32,7 +32,7 @@ Assess = Callable[[Network, bool], dict[str, float]]
 
 
 @dataclasses.dataclass(frozen=True)
-class Course:
+class Training:
     """What a run goes through."""
 
     trainer: Trainer
@@ -41,13 +41,13 @@ class Course:
     assess: Assess | None
 
 
-def train(course: Course, folder: epath.Path, progress: Progress) -> Network:
+def train(training: Training, folder: epath.Path, progress: Progress) -> Network:
     """Trains from the folder's last checkpoint, or else from the trainer's own network."""
-    trainer = course.trainer
+    trainer = training.trainer
     with Checkpoints(folder / "checkpoints") as checkpoints:
         state = checkpoints.restore(trainer.abstract_state) or trainer.new_state(trainer.network)
         with History(folder, int(state.step)) as history:
-            run = _Run(course, checkpoints, history, progress)
+            run = _Run(training, checkpoints, history, progress)
             with _deferring_signals() as signals:
                 state = run.go(state, signals)
             run.assess(trainer.steps, state, final=True)
@@ -76,9 +76,9 @@ def _deferring_signals() -> Iterator[list[int]]:
 
 class _Run:
     def __init__(
-        self, course: Course, checkpoints: Checkpoints, history: History, progress: Progress
+        self, training: Training, checkpoints: Checkpoints, history: History, progress: Progress
     ) -> None:
-        self.course, self.trainer = course, course.trainer
+        self.training, self.trainer = training, training.trainer
         self.checkpoints, self.history, self.progress = checkpoints, history, progress
         self.in_flight: collections.deque[tuple[int, Any]] = collections.deque()
         self.saved_at = self.settled_at = time.monotonic()
@@ -87,7 +87,7 @@ class _Run:
         first, last = int(state.step), self.trainer.steps
         # An accelerator always has its next step queued. A CPU gains nothing by that.
         ahead = int(jax.default_backend() != "cpu")
-        every = self.trainer.loop.eval_every or self.course.batches.per_epoch
+        every = self.trainer.loop.eval_every or self.training.batches.per_epoch
         self.progress(Update("Training", first, last, is_first=True))
         batch = self._batch(first)
         for step in range(first + 1, last + 1):
@@ -106,7 +106,7 @@ class _Run:
         return state
 
     def _batch(self, step: int) -> Any:
-        return self.trainer.place(self.course.batches.at(step, self.course.buckets))
+        return self.trainer.place(self.training.batches.at(step, self.training.buckets))
 
     def _settle(self, leave: int) -> None:
         """Waits for all but the last `leave` steps, and records their figures."""
@@ -131,9 +131,9 @@ class _Run:
         )
 
     def assess(self, step: int, state: State, final: bool) -> None:
-        if self.course.assess:
+        if self.training.assess:
             self._settle(0)
-            found = self.course.assess(self.trainer.result(state), final)
+            found = self.training.assess(self.trainer.result(state), final)
             self.history.add(step, {f"dev_{name}": found[name] for name in ("em", "f1", "n")})
             figures = step, found["em"], found["f1"], found["n"]
             _log.info("Step %d: EM %.2f and F1 %.2f on %d dev questions.", *figures)

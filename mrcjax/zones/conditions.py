@@ -7,8 +7,8 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from mrcjax.data.windows import Role, Window
 from mrcjax.errors import InputError, unknown
+from mrcjax.prompts.windows import Role, Window
 from mrcjax.zones.zones import ZONES, Zone, parse_zone
 
 #: A window → booleans that broadcast to `[layers, heads, L, L]`. True hides.

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import UInt8
 
-from mrcjax.data.windows import Role
 from mrcjax.errors import InputError, unknown
+from mrcjax.prompts.windows import Role
 
 ROLES = {str(role.name).lower(): role for role in Role}
 #: Beside the roles' flags, marks the column that is the row's own token.

@@ -5,8 +5,8 @@ import dataclasses
 import numpy as np
 
 from mrcjax.analysis.changes import changes_of
+from mrcjax.analysis.groups import Sample
 from mrcjax.analysis.intervals import discoveries, estimate
-from mrcjax.analysis.settings import Sample
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,8 +5,8 @@ import pyarrow as pa
 
 from mrcjax.data.examples import Example
 from mrcjax.files import as_path
-from mrcjax.store.plan import Workload, extend
-from mrcjax.store.tables import ANSWERS
+from mrcjax.store.parquet_files import ANSWERS
+from mrcjax.store.pieces import Workload, extend
 from mrcjax.store.writer import write_piece, write_run
 from mrcjax.zones.conditions import Anatomy
 from mrcjax.zones.sweeps import list_conditions

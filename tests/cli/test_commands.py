@@ -8,7 +8,7 @@ import pytest
 
 from mrcjax.analysis import results
 from mrcjax.cli.flags import FLAGS, VERBS, parse_command
-from mrcjax.cli.tables import summarize
+from mrcjax.cli.summaries import summarize
 from mrcjax.cli.verbs import read_config
 from mrcjax.config.overrides import FIELDS
 from mrcjax.models import loading

@@ -59,7 +59,7 @@ def test_only_the_last_evaluation_takes_all_the_dev_data(train, tmp_path):
 
 def test_the_saved_model_keeps_its_mask_and_gives_the_last_dev_figures(finished, train):
     model = mrcjax.load_model(finished / "model")
-    assert model.network.trained.name == "q2"
+    assert model.network.trained_mask.name == "q2"
     assert (
         mrcjax.evaluate(model, train.args[1], windows=SHORT)["f1"]
         == history(finished)[-1]["dev_f1"]

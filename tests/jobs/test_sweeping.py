@@ -10,8 +10,8 @@ import pytest
 
 import mrcjax
 from mrcjax import Decoding, Effort, InputError, Role, Windowing, devices
+from mrcjax.engine.pool import DevicePool
 from mrcjax.store import writer
-from mrcjax.sweep.decoder import Decoder
 from tests import tiny
 from tests.data.formats import WRITERS, encoded
 from tests.processes import two_cores
@@ -29,13 +29,13 @@ def sweep(tiny_model, own_answers, tmp_path, monkeypatch):
 @pytest.fixture
 def decoded(monkeypatch):
     """How many pairs each call of the decoder was asked for."""
-    counts, rows = [], Decoder.rows
+    counts, rows = [], DevicePool.rows
 
     def counting(self, windows, wanted, advance):
         counts.append(wanted.sum())
         return rows(self, windows, wanted, advance)
 
-    monkeypatch.setattr(Decoder, "rows", counting)
+    monkeypatch.setattr(DevicePool, "rows", counting)
     return counts
 
 

@@ -10,12 +10,12 @@ from scipy.special import expit as sigmoid
 from scipy.special import logsumexp, softmax
 
 from mrcjax import BiDAF, Role
-from mrcjax.data.windows import pad
-from mrcjax.data.words import CHARACTERS, WORD
 from mrcjax.models.bidaf import sum_mentions
 from mrcjax.models.bidaf_model import new_bidaf
 from mrcjax.models.lstm import _recur, _states
 from mrcjax.models.network import named_weights
+from mrcjax.prompts.windows import pad
+from mrcjax.prompts.words import CHARACTERS, WORD
 from tests import tiny
 
 SMALL = BiDAF(hidden=5, word_width=6, character_width=3, filters=4, filter_width=3)

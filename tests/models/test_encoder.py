@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from mrcjax import score_rules, zone_mask
-from mrcjax.data.windows import pad
 from mrcjax.models.network import Backward, Noise
+from mrcjax.prompts.windows import pad
 
 forward = jax.jit(lambda network, *inputs: network(*inputs))
 attention = jax.jit(lambda network, *inputs: network.attention(*inputs))

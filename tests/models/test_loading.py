@@ -155,6 +155,6 @@ def test_a_saved_tokenizer_that_truncates_loses_no_text(folder, tiny_model):
 
 def test_a_saved_model_remembers_its_mask_unless_told_not_to(tiny_model, tmp_path):
     save_model(tiny_model.adding_mask({"zone": "p2q", "layers": [1]}), tmp_path)
-    assert load_model(tmp_path).network.trained.name == "p2q layer 1"
-    assert not load_model(tmp_path, trained_mask=False).network.trained.parts
-    assert not tiny_model.network.trained.parts
+    assert load_model(tmp_path).network.trained_mask.name == "p2q layer 1"
+    assert not load_model(tmp_path, trained_mask=False).network.trained_mask.parts
+    assert not tiny_model.network.trained_mask.parts

@@ -5,8 +5,8 @@ from playwright.sync_api import expect
 
 from mrcjax import Role, explain
 from mrcjax.zones.conditions import Anatomy
+from tests.pages.explained import made_up, point, token_at
 from tests.reference.browser import browser, open_page  # noqa: F401
-from tests.report.explained import made_up, point, token_at
 
 # ruff: noqa: F811 (pytest finds the imported fixtures by their names)
 

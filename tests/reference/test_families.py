@@ -4,9 +4,9 @@ import pytest
 import torch
 
 import mrcjax
-from mrcjax.data.windows import pad
 from mrcjax.models.loading import describe_model, load_weights
 from mrcjax.models.model import save_model
+from mrcjax.prompts.windows import pad
 from tests.reference import pytorch
 
 forward = jax.jit(lambda network, *inputs: jax.vmap(network)(*inputs))

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from mrcjax.analysis import results
-from mrcjax.report.page import write_report
+from mrcjax.pages.report.page import write_report
 from tests.analysis.synthetic import made_up_examples, write_synthetic
 from tests.reference.browser import browser, open_page  # noqa: F401
 

@@ -2,14 +2,14 @@ import jax
 import pytest
 
 from mrcjax import InputError
+from mrcjax.config.config_file import read_config_file
 from mrcjax.config.fields import Config
-from mrcjax.config.files import read_config_file
 from mrcjax.config.overrides import override
 from mrcjax.study.jobs import list_jobs
-from mrcjax.study.planning import as_study, plan
 from mrcjax.study.runner import study_folder
 from mrcjax.study.sizes import Library, measure
-from mrcjax.study.slices import Slice
+from mrcjax.tpu.chips import TpuSlice
+from mrcjax.tpu.plan import as_study, plan
 
 PAPER = ("table1", "table2", "table3", *(f"figure{n}" for n in range(3, 8)))
 STUDIES = [
@@ -57,7 +57,7 @@ def test_every_training_config_names_its_model(config, spec):
 def test_each_model_is_trained_once_for_all_its_tables_and_languages(config):
     assert len(list_jobs(config("paper.py:table1"))) == 100
     assert len(list_jobs(config("paper.py"))) == 100 + 5 * 5
-    assert [len(job.readings) for job in list_jobs(config("xquad.py"))] == [11] * 5
+    assert [len(job.runs) for job in list_jobs(config("xquad.py"))] == [11] * 5
 
 
 def test_only_the_papers_recipe_is_set_beside_its_figures(config):
@@ -78,7 +78,7 @@ def test_a_dataset_with_a_recipe_of_its_own_gets_a_model_of_its_own(config):
         for at, each in enumerate(changes)
     ]
     jobs = list_jobs(config("xquad.py", datasets=datasets, seeds=[0]))
-    assert [list(job.readings) for job in jobs] == [["0", "1"], ["2"]]
+    assert [list(job.runs) for job in jobs] == [["0", "1"], ["2"]]
 
 
 def test_shards_and_filters_divide_the_jobs(config):
@@ -118,12 +118,12 @@ def test_a_faulty_study_is_refused_with_the_cause(config, study, cause):
     ],
 )
 def test_a_slices_name_gives_its_topology(name, topology):
-    assert Slice.named(name).topology == topology
+    assert TpuSlice.named(name).topology == topology
 
 
 def test_a_plan_compiles_the_real_programs_without_weights(tiny_folder):
     job = override(Config(), {"model": tiny_folder, "sweep.name": "grid", "windows.length": 64})
-    training, sweep = plan(as_study(job), Slice.named("v5e-4"), jax.devices())
+    training, sweep = plan(as_study(job), TpuSlice.named("v5e-4"), jax.devices())
     assert (training.work, training.fit.batch) == ("train", "64 of 64 windows")
     assert training.fit.memory > 64 * 64 * 16 * 4
     assert (sweep.work, sweep.fit.communicates) == ("sweep", False)

@@ -22,7 +22,7 @@ def looks_like_json(start: str) -> bool:
     return _OPENING.match(start, _skip_filler(start, 0)) is not None
 
 
-def read_json(content: Content) -> Iterator[Row | Skipped]:
+def read_json_rows(content: Content) -> Iterator[Row | Skipped]:
     if not _is_json_lines(content):
         for document in parse_values(content):
             yield from read_document(document, content.name)

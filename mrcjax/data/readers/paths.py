@@ -8,7 +8,7 @@ from etils import epath
 from mrcjax.data.readers.cloze import looks_like_cloze, read_cloze
 from mrcjax.data.readers.content import Content
 from mrcjax.data.readers.delimited import read_delimited
-from mrcjax.data.readers.json_text import looks_like_json, read_json
+from mrcjax.data.readers.json_text import looks_like_json, read_json_rows
 from mrcjax.data.readers.parquet import PARQUET_MARK, read_parquet
 from mrcjax.data.rows import Row, Skipped
 from mrcjax.errors import InputError
@@ -62,4 +62,4 @@ def _read_file(content: Content, named: Mapping[str, str]) -> Iterator[Row | Ski
         return read_cloze(content)
     if not start.strip():
         raise InputError(f"{content.name} is empty. Export the data again.")
-    return read_json(content) if looks_like_json(start) else read_delimited(content, named)
+    return read_json_rows(content) if looks_like_json(start) else read_delimited(content, named)

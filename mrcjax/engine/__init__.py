@@ -1,0 +1,1 @@
+"""Windows and conditions → answers, on one host's devices."""

@@ -1,0 +1,56 @@
+"""Users' mask functions: calling them, and knowing them again by the masks that they make."""
+
+import hashlib
+import itertools
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Bool
+
+from mrcjax.data.examples import Example
+from mrcjax.errors import InputError
+from mrcjax.models.model import Model
+from mrcjax.prompts.windows import Window, Windowing
+from mrcjax.zones.conditions import Anatomy, Condition
+
+_log = logging.getLogger(__name__)
+
+
+def custom_mask(
+    condition: Condition, window: Window, anatomy: Anatomy
+) -> Bool[np.ndarray, "layer head row col"]:
+    assert condition.function
+    mask = np.asarray(condition.function(window))
+    shape = (anatomy.layers, anatomy.heads, len(window), len(window))
+    if mask.dtype != bool:
+        raise InputError(f"The mask {condition.name!r} must give booleans, not {mask.dtype}.")
+    try:
+        return np.broadcast_to(mask, shape)
+    except ValueError:
+        raise InputError(
+            f"The mask {condition.name!r} gave the shape {mask.shape}, which does not "
+            f"broadcast to [layers, heads, L, L] = {list(shape)}."
+        ) from None
+
+
+def warn_of_empty_masks(
+    conditions: Sequence[Condition], model: Model, windowing: Windowing, examples: Sequence[Example]
+) -> None:
+    """A slip in a function would otherwise pass for a finding of "no effect"."""
+    for condition in (each for each in conditions if each.function):
+        windows = itertools.chain.from_iterable(windowing.cut(examples, model.tokenizer))
+        if not any(custom_mask(condition, window, model.anatomy).any() for window in windows):
+            _log.warning("The mask %r hides nothing in any window.", condition.name)
+
+
+def fingerprint_masks(
+    conditions: Sequence[Condition], model: Model, windowing: Windowing, examples: Sequence[Example]
+) -> dict[str, str]:
+    """By name. Every window counts, since an edit to a function may touch only a few."""
+    contents = {each: hashlib.sha256() for each in conditions if each.function}
+    for windows in windowing.cut(examples if contents else (), model.tokenizer):
+        for window in windows:
+            for condition, content in contents.items():
+                content.update(np.packbits(custom_mask(condition, window, model.anatomy)).data)
+    return {condition.name: content.hexdigest()[:16] for condition, content in contents.items()}

@@ -1,0 +1,199 @@
+"""The fast engine's compiled programs: the steps of a layer, on chosen rows of packed buffers.
+
+Shapes are static, and only the loops' bounds vary. So the same few programs serve every layer,
+condition and length, and a half-empty batch costs half. Each program overwrites `into`.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, UInt8
+
+from mrcjax.engine.base import Tiling
+from mrcjax.engine.packing import Rows, Segments
+from mrcjax.models.encoder import Embedding, Layer
+from mrcjax.models.network import Linear
+from mrcjax.readouts.spans import best_span
+from mrcjax.settings import Decoding
+from mrcjax.zones.masks import Hiding
+
+States = Float[Array, "token width"]
+# Heads lie side by side: as axes of their own, a TPU would pad them to whole tiles.
+Projections = Float[Array, "token 3*width"]
+Outputs = Float[Array, "token width"]
+
+_step = functools.partial(jax.jit, static_argnames="tiling", donate_argnames="into")
+
+
+class Amendments(NamedTuple):
+    """For each segment: its pair, the head to recompute, and its window's place in the baseline."""
+
+    pair: Int[Any, " segment"]
+    head: Int[Any, " segment"]
+    source: Int[Any, " segment"]
+
+
+def _take(array: Array, index: Any) -> Array:
+    return array.at[index].get(mode="clip")
+
+
+def _take_head(array: Array, rows: Array, head: Array, depth: int) -> Float[Array, "token depth"]:
+    return jax.vmap(lambda row: jax.lax.dynamic_slice(array, (row, head * depth), (1, depth))[0])(
+        rows
+    )
+
+
+def _map_rows(
+    compute: Callable[[Array, Array], Array], into: Array, rows: Rows, tiling: Tiling
+) -> Array:
+    def body(at: Array, into: Array) -> Array:
+        index = jax.lax.dynamic_slice_in_dim(rows.index, at * tiling.chunk, tiling.chunk)
+        return into.at[index].set(compute(index, into), mode="drop")
+
+    return jax.lax.fori_loop(0, -(-rows.count // tiling.chunk), body, into)
+
+
+def _map_segments(
+    compute: Callable[[Array, Array, Array], Array],
+    write: Callable[[Array, Array, Array], Array],
+    into: Array,
+    roles: UInt8[Array, " token"],
+    segments: Segments,
+    tiling: Tiling,
+) -> Array:
+    """`compute(segment, rows, roles)` sees a segment padded to its bucket's length."""
+
+    def body(bucket: int, at: Array, into: Array) -> Array:
+        segment = segments.bounds[bucket] + at * tiling.group + jnp.arange(tiling.group)
+        length = jnp.where(segment < segments.bounds[bucket + 1], segments.length[segment], 0)
+        place = jnp.arange(tiling.buckets[bucket])
+        inside = place < length[:, None]
+        rows = jnp.where(inside, segments.start[segment, None] + place, tiling.tokens)
+        roles_here = jnp.where(inside, _take(roles, rows), 0)
+        if tiling.group == 1:  # without the batch axis, a CPU finds faster kernels
+            return write(into, rows[0], compute(segment[0], rows[0], roles_here[0]))
+        return write(into, rows, jax.vmap(compute)(segment, rows, roles_here))
+
+    for bucket in range(len(tiling.buckets)):
+        count = segments.bounds[bucket + 1] - segments.bounds[bucket]
+        into = jax.lax.fori_loop(
+            0, -(-count // tiling.group), functools.partial(body, bucket), into
+        )
+    return into
+
+
+@_step
+def embed(
+    into: States,
+    embedding: Embedding,
+    tokens: tuple[Int[Array, " token"], UInt8[Array, " token"], Int[Array, " token"]],
+    rows: Rows,
+    tiling: Tiling,
+) -> States:
+    """`tokens` are the ids, the roles and the positions."""
+
+    def compute(at: Array, _: Array) -> Array:
+        ids, roles, positions = (_take(each, at) for each in tokens)
+        return embedding(ids, roles, positions)
+
+    return _map_rows(compute, into, rows, tiling)
+
+
+@_step
+def copy(
+    into: Array, other: Array, source: Int[Array, " token"], rows: Rows, tiling: Tiling
+) -> Array:
+    return _map_rows(lambda at, _: _take(other, _take(source, at)), into, rows, tiling)
+
+
+@_step
+def project(into: Projections, layer: Layer, x: States, rows: Rows, tiling: Tiling) -> Projections:
+    return _map_rows(lambda at, _: layer.qkv(_take(x, at)), into, rows, tiling)
+
+
+@_step
+def mix(into: States, layer: Layer, outputs: Outputs, rows: Rows, tiling: Tiling) -> States:
+    return _map_rows(lambda at, x: layer.mix(_take(x, at), _take(outputs, at)), into, rows, tiling)
+
+
+@_step
+def feed(into: States, layer: Layer, rows: Rows, tiling: Tiling) -> States:
+    return _map_rows(lambda at, x: layer.feed(_take(x, at)), into, rows, tiling)
+
+
+@_step
+def attend(
+    into: Outputs,
+    layer: Layer,
+    qkv: Projections,
+    roles: UInt8[Array, " token"],
+    segments: Segments,
+    hidings: Sequence[Hiding],
+    tiling: Tiling,
+) -> Outputs:
+    """Each of `hidings` holds this layer's tables for every segment."""
+
+    def compute(segment: Array, rows: Array, roles: Array) -> Array:
+        masks = [hiding[segment].mask(roles) for hiding in hidings]
+        by_head = _take(qkv, rows).reshape(len(rows), 3, layer.shape.heads, -1)
+        return layer.attend(by_head, roles, masks)[0].reshape(len(rows), -1)
+
+    def write(into: Array, rows: Array, outputs: Array) -> Array:
+        return into.at[rows].set(outputs, mode="drop")
+
+    return _map_segments(compute, write, into, roles, segments, tiling)
+
+
+@_step
+def amend(
+    into: States,
+    layer: Layer,
+    baseline: tuple[Projections, Outputs],
+    roles: UInt8[Array, " token"],
+    changed: Bool[Array, " token"],
+    segments: Segments,
+    amendments: Amendments,
+    hidings: Sequence[Hiding],
+    tiling: Tiling,
+) -> States:
+    """Recomputes single heads, and adds their change to the baseline's mixed states.
+
+    Exact, because `mix` is linear in the heads' outputs, and Q, K and V are still the baseline's.
+    """
+    qkv, outputs = baseline
+
+    def compute(segment: Array, rows: Array, roles: Array) -> Array:
+        pair, head, start = (array[segment] for array in amendments)
+        source = start + jnp.arange(len(rows))
+        masks = [hiding[pair, head][None].mask(roles) for hiding in hidings]
+        heads, depth = layer.shape.heads, layer.shape.width // layer.shape.heads
+        own = [_take_head(qkv, source, part * heads + head, depth) for part in range(3)]
+        new, _ = layer.attend(jnp.stack(own, 1)[:, :, None], roles, masks)
+        change = new[:, 0] - _take_head(outputs, source, head, depth)
+        return layer.mix_head(jnp.where(_take(changed, rows)[:, None], change, 0), head)
+
+    def write(into: Array, rows: Array, change: Array) -> Array:
+        return into.at[rows].add(change, mode="drop")
+
+    return _map_segments(compute, write, into, roles, segments, tiling)
+
+
+@functools.partial(jax.jit, static_argnames=("decoding", "tiling"))
+def pick(
+    span: Linear,
+    x: States,
+    roles: UInt8[Array, " token"],
+    segments: Segments,
+    gold: Int[Array, "segment 2"],
+    decoding: Decoding,
+    tiling: Tiling,
+) -> Float[Array, "segment field"]:
+    place = jnp.arange(tiling.buckets[-1])
+    rows = segments.start[:, None] + place
+    roles = jnp.where(place < segments.length[:, None], _take(roles, rows), 0)
+    return jax.vmap(functools.partial(best_span, decoding=decoding))(
+        _take(span(x), rows), roles, gold
+    )

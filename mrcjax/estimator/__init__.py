@@ -1,0 +1,1 @@
+"""Which pairs an estimated sweep decodes: the gradient screen, and the draw."""

@@ -1,0 +1,1 @@
+"""Filling a run folder: what is still to do, and which host does it."""

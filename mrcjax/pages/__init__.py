@@ -1,0 +1,1 @@
+"""What people look at, a folder for each page. Knows nothing of JAX."""

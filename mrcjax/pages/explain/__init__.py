@@ -1,0 +1,1 @@
+"""One question's attention and answers → its page."""

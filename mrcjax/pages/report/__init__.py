@@ -1,0 +1,1 @@
+"""Run folders → the report, with its figures and tables."""

@@ -1,0 +1,152 @@
+"""All that the report shows of one setting, so that its answers need not stay in memory."""
+
+import collections
+import dataclasses
+import pathlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mrcjax.analysis.contrasts import group_interactions
+from mrcjax.analysis.groups import RunGroup, Runs, Sample, group_runs, seed_of
+from mrcjax.analysis.question_types import LANGUAGES
+from mrcjax.analysis.ranks import group_correlations
+from mrcjax.analysis.results import group_results
+from mrcjax.analysis.slices import Subsets, sliced_results, type_subsets
+from mrcjax.pages.report import published
+from mrcjax.pages.report.flips import Flips, find_flips
+from mrcjax.pages.report.layout import Layout, lay_out
+from mrcjax.store.run import METRICS
+
+#: A question type with fewer questions gets no heat map.
+FEWEST_OF_A_TYPE = 5
+
+#: A row of the results, with `cell`: its name in the page.
+ResultRow = dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Analysed:
+    group: RunGroup
+    title: str
+    layout: Layout
+    results: pd.DataFrame
+    #: One per condition, over all questions and over those of each type.
+    rows: list[ResultRow]
+    rows_by_type: dict[str, list[ResultRow]]
+    flips: dict[str, Flips]
+    interactions: pd.DataFrame
+    correlations: dict[str, pd.DataFrame]
+    #: The baseline's figures alone, for comparing settings.
+    baseline: Sample
+    ids: pd.Index
+    #: The share of the planned pairs that are done.
+    finished: float
+
+    @property
+    def has_sweep(self) -> bool:
+        return len(self.rows) > 1
+
+    @property
+    def estimated(self) -> bool:
+        return bool(self.results["estimated"].any())
+
+    @property
+    def is_uneven(self) -> bool:
+        """Whether its conditions rest on different questions, as in pooled or unfinished runs."""
+        return self.results["n"].nunique() > 1
+
+
+def analyse(runs: Runs) -> list[Analysed]:
+    """The papers' settings come first."""
+    papers = {paper: place for place, paper in enumerate(published.TRAINED)}
+    found = sorted(group_runs(runs), key=lambda each: papers.get(each.paper, len(papers)))
+    titled = enumerate(zip(found, _titles(found), strict=True))
+    return [_analyse(index, group, title) for index, (group, title) in titled]
+
+
+def _analyse(index: int, group: RunGroup, title: str) -> Analysed:
+    sample, layout = group.sample(), lay_out(group)
+    results = group_results(group, sample)
+    rows = _rows(results, f"{index}")
+    flips = {row["cell"]: find_flips(sample, place) for place, row in enumerate(rows) if place}
+
+    subsets = _type_subsets(group, layout)
+    by_type = {}
+    if subsets:
+        for name, table in sliced_results(group, sample, subsets).groupby("slice", sort=False):
+            by_type[str(name)] = _rows(table, f"{index}.{name}")
+    for name, typed in by_type.items():
+        for place in rows_shown_by_type(layout).values():
+            flips[typed[place]["cell"]] = find_flips(sample, place, subsets[name])
+
+    return Analysed(
+        group,
+        title,
+        layout,
+        results,
+        rows,
+        by_type,
+        flips,
+        group_interactions(group, sample),
+        {metric: group_correlations(group, sample, metric) for metric in METRICS},
+        sample.of_conditions([0]),
+        pd.Index(group.examples(["id"])["id"]),
+        _finished(group, sample),
+    )
+
+
+def _rows(table: pd.DataFrame, prefix: str) -> list[ResultRow]:
+    rows = enumerate(table.to_dict("records"))
+    return [{**row, "cell": f"{prefix}.{place}"} for place, row in rows]
+
+
+def rows_shown_by_type(layout: Layout) -> dict[tuple[str | int, int], int]:
+    """Zone × layer, or without such a sweep the zones hidden whole."""
+    whole = {place: row for place, row in layout.whole.items() if not place[1]}
+    return next((spread.rows for spread in layout.of_kind("layers")), whole)
+
+
+def _type_subsets(group: RunGroup, layout: Layout) -> Subsets:
+    if group.language not in LANGUAGES or not rows_shown_by_type(layout):
+        return {}
+    subsets = type_subsets(group)
+    large = sum(len(chosen) >= FEWEST_OF_A_TYPE for chosen in subsets.values())
+    return subsets if large > 1 else {}
+
+
+def _finished(group: RunGroup, sample: Sample) -> float:
+    done = ~np.isnan(sample.probability)
+    planned = np.zeros(done.shape[:2])
+    places = {condition.name: place for place, condition in enumerate(group.conditions)}
+    for run in group.runs:
+        seed = group.seeds.index(seed_of(run))
+        rows = [places[condition.name] for condition in run.conditions]
+        planned[seed, rows] = np.maximum(planned[seed, rows], run.size)
+    return min(done.sum() / planned.sum(), 1.0)
+
+
+def short_name(name: str) -> str:
+    """A model's or a file's name without its owner or folders."""
+    path = pathlib.PurePosixPath(name)
+    if name.startswith("tfds:") or not path.name:
+        return name
+    # Every model that we train is saved in a folder called "model".
+    return "/".join(path.parts[-2:]) if path.name == "model" else path.name
+
+
+def _titles(found: Sequence[RunGroup]) -> list[str]:
+    def title(group: RunGroup) -> str:
+        labels = group.labels
+        trained = "" if labels["mask"] == "none" else f", trained without {labels['mask']}"
+        return f"{short_name(labels['model'])} on {short_name(labels['dataset'])}{trained}"
+
+    counts = collections.Counter(map(title, found))
+    titles = [
+        title(each) + (f" ({each.runs[0].folder.name})" if counts[title(each)] > 1 else "")
+        for each in found
+    ]
+    repeated = [titles.count(text) > 1 for text in titles]
+    return [f"{text} #{at + 1}" if repeated[at] else text for at, text in enumerate(titles)]

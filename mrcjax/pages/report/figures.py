@@ -1,0 +1,197 @@
+"""Heat maps as PDF and PNG."""
+
+import dataclasses
+import functools
+import io
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib import font_manager
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.collections import PathCollection
+from matplotlib.colors import FuncNorm, LinearSegmentedColormap, Normalize
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.path import Path
+from matplotlib.textpath import TextPath
+from matplotlib.transforms import Affine2D
+
+from mrcjax.pages.report.heatmaps import COLOURS, Panel, scale_limit
+from mrcjax.pages.wording import ALL_IS_OURS, Measure, brief
+
+_COLOURMAP = LinearSegmentedColormap.from_list("change", COLOURS, 255).with_extremes(bad="#eeeeee")
+_FALLBACK_FONTS = ("Noto Sans CJK SC", "PingFang SC", "Microsoft YaHei", "Noto Sans Thai")
+#: The ends of the zone paper's colour bar, in points.
+_PAPER_RANGE = (-10, 2)
+#: In inches.
+_CELL_WIDTH, _CELL_HEIGHT, _LEAST_WIDTH, _MOST_WIDTH = 0.3, 0.21, 4.2, 11.2
+_TITLE, _BELOW, _FOOT = 0.34, 0.46, 0.62
+
+
+def render(panels: Sequence[Panel], metric: Measure, paper: bool) -> dict[str, bytes]:
+    """One figure, by file suffix. `paper` turns it to the zone paper's layout and scale."""
+    # Each further font slows all text down, so they are offered only where they may be needed.
+    foreign = not all((panel.title + panel.owner.title).isascii() for panel in panels)
+    installed = {font.name for font in font_manager.fontManager.ttflist if foreign}
+    style: dict[Any, Any] = {
+        "font.family": ["DejaVu Sans", *(name for name in _FALLBACK_FONTS if name in installed)],
+        "font.size": 7.5,
+        "pdf.fonttype": 42,  # Journals refuse Type 3 fonts.
+        "text.parse_math": False,
+    }
+    files = {}
+    with mpl.rc_context(style):
+        figure = draw(panels, metric, paper)
+        for suffix, metadata in (("pdf", {"CreationDate": None}), ("png", None)):
+            file = io.BytesIO()
+            figure.savefig(file, format=suffix, dpi=200, metadata=metadata)
+            files[suffix] = file.getvalue()
+    return files
+
+
+def draw(panels: Sequence[Panel], metric: Measure, paper: bool) -> Figure:
+    """Placed by hand, in inches: a layout engine would take several times as long."""
+    panels = [_as_in_paper(panel) for panel in panels] if paper else panels
+    labels = [str(label) for panel in panels for label in panel.down]
+    margin = 0.42 + 0.06 * max(map(len, labels))
+    worded = any(panel.axes[1] in ("zone", "question type") for panel in panels)
+    cell = _CELL_WIDTH * (1.3 if worded else 1)
+    cells = cell * max(len(panel.across) for panel in panels)
+    longest = max(len(line) for panel in panels for line in _title(panel).splitlines())
+    overhang = max(0.15, (0.068 * longest - cells) / 2)
+    margin = max(margin, overhang)
+    width = margin + cells + overhang
+    height = _TITLE + _CELL_HEIGHT * max(len(panel.down) for panel in panels) + _BELOW
+    lines = math.ceil(len(panels) / max(1, _MOST_WIDTH // width))
+    columns = math.ceil(len(panels) / lines)
+    notes = _notes(panels, paper)
+    size = max(width * columns, _LEAST_WIDTH), height * lines + _FOOT + 0.13 * len(notes)
+    figure = Figure(size)
+
+    def place(left: float, top: float, wide: float, high: float) -> Axes:
+        box = left / size[0], 1 - (top + high) / size[1], wide / size[0], high / size[1]
+        return figure.add_axes(box)
+
+    fixed = paper and metric.unit == "points"
+    limit = -_PAPER_RANGE[0] if fixed else scale_limit(panels, metric)
+    norm = _norm(limit, linear=paper)
+    for index, panel in enumerate(panels):
+        line, column = divmod(index, columns)
+        left = (size[0] - width * columns) / 2 + column * width + margin
+        shape = cell * len(panel.across), _CELL_HEIGHT * len(panel.down)
+        _draw_panel(place(left, line * height + _TITLE, *shape), panel, metric, norm)
+    top = max(0, *(cell[f"{metric.key}_delta"] for panel in panels for cell in panel.shown()))
+    bar = place(size[0] / 2 - 1.4, height * lines + 0.04, 2.8, 0.09)
+    _draw_bar(bar, ScalarMappable(norm, _COLOURMAP), metric, paper, top)
+    figure.text(0.5, 0.06 / size[1], "\n".join(notes), ha="center", size=6, color="#555555")
+    return figure
+
+
+def _as_in_paper(panel: Panel) -> Panel:
+    """Layers run down and count from 1, and zones are in capitals with `all` first."""
+
+    def label(value: str | int, axis: str) -> str | int:
+        if isinstance(value, int):
+            return value + (axis != "k")
+        return value.upper() + "†" * (value == "all") if axis == "zone" else value
+
+    order = sorted(range(len(panel.down)), key=lambda line: panel.down[line] != "all")
+    return dataclasses.replace(
+        panel,
+        axes=(panel.axes[1], panel.axes[0]),
+        down=[label(value, panel.axes[1]) for value in panel.across],
+        across=[label(panel.down[line], panel.axes[0]) for line in order],
+        cells=[[panel.cells[line][at] for line in order] for at in range(len(panel.across))],
+    )
+
+
+def _title(panel: Panel) -> str:
+    title = panel.title or panel.owner.title
+    long = len(title) > 3.2 * (len(panel.across) + 3)
+    return title.replace(" on ", "\non ", 1) if long else title
+
+
+def _notes(panels: Sequence[Panel], paper: bool) -> list[str]:
+    notes = [f"Bold: significant after correction. Layers and heads count from {int(paper)}."]
+    if any("ALL†" in panel.across for panel in panels):
+        notes.append(f"† {ALL_IS_OURS}")
+    if any(panel.owner.estimated for panel in panels):
+        notes.append("Estimates: only a sample of the question × condition pairs was decoded.")
+    if any(panel.owner.finished < 1 for panel in panels):
+        notes.append("From an unfinished run.")
+    return notes
+
+
+def _norm(limit: float, linear: bool) -> Normalize:
+    if linear:
+        return Normalize(-limit, limit)
+
+    def power(values: np.ndarray, exponent: float) -> np.ndarray:
+        return np.sign(values) * np.abs(values) ** exponent
+
+    both_ways = functools.partial(power, exponent=0.5), functools.partial(power, exponent=2)
+    return FuncNorm(both_ways, -limit, limit)
+
+
+def _draw_panel(axes: Axes, panel: Panel, metric: Measure, norm: Normalize) -> None:
+    def field(name: str) -> np.ndarray:
+        key = f"{metric.key}_{name}"
+        return np.array([[cell[key] if cell else np.nan for cell in line] for line in panel.cells])
+
+    deltas = np.ma.masked_invalid(field("delta"))
+    axes.pcolormesh(deltas, cmap=_COLOURMAP, norm=norm, edgecolors="white", lw=0.5)
+    known = ~np.ma.getmaskarray(deltas)
+    values, marked = deltas.data[known], field("significant")[known] == 1
+    depth = np.abs(2 * np.asarray(norm(values)) - 1)
+    # As outlines in one collection: hundreds of text objects take seconds to draw.
+    numbers = PathCollection(
+        [_outline(brief(value, metric), bold) for value, bold in zip(values, marked, strict=True)],
+        offsets=np.argwhere(known)[:, ::-1] + 0.5,
+        offset_transform=axes.transData,
+        transform=Affine2D().scale(1 / 72) + axes.figure.dpi_scale_trans,
+        facecolors=np.select([depth > 0.62, marked | (depth > 0.3)], ["white", "black"], "#555555"),
+        linewidths=0,
+    )
+    axes.add_collection(numbers, autolim=False)
+    axes.set_xticks(np.arange(len(panel.across)) + 0.5, list(map(str, panel.across)))
+    axes.set_yticks(np.arange(len(panel.down)) + 0.5, list(map(str, panel.down)))
+    axes.set(ylabel=panel.axes[0], xlabel=panel.axes[1], ylim=(len(panel.down), 0))
+    # A fixed height spares Matplotlib measuring every tick.
+    axes.set_title(_title(panel), size=7.5, weight="bold", pad=4, y=1)
+    axes.tick_params(length=0)
+    axes.spines[:].set(color="#cccccc", linewidth=0.5)
+
+
+@functools.cache
+def _outline(text: str, bold: bool) -> Path:
+    """Centred on the origin, in points."""
+    font = FontProperties(family="DejaVu Sans", weight="bold" if bold else "normal", size=6)
+    outline = TextPath((0, 0), text, prop=font)
+    points = np.asarray(outline.vertices)[np.asarray(outline.codes) != Path.CLOSEPOLY]
+    return outline.transformed(Affine2D().translate(*-(points.min(0) + points.max(0)) / 2))
+
+
+def _draw_bar(
+    axes: Axes, colours: ScalarMappable, metric: Measure, paper: bool, top: float
+) -> None:
+    """`top` is the largest gain, for which the paper's bar is lengthened."""
+    label = f"change in {metric.name}, in {metric.unit}"
+    bar = axes.figure.colorbar(colours, axes, orientation="horizontal")
+    limit = colours.get_clim()[1]
+    ticks = [share * limit for share in (-1, -0.25, 0, 0.25, 1)]
+    if not paper:
+        label += " (square-root scale)"
+    elif metric.unit == "points":
+        ticks = list(range(_PAPER_RANGE[0], math.ceil(np.clip(top, _PAPER_RANGE[1], limit)) + 2, 2))
+    else:
+        ticks = [share * limit for share in (-1, -0.5, 0, 0.5, 1)]
+    texts = [f"{tick:+g}".replace("-", "−") if tick else "0" for tick in ticks]
+    if paper and metric.unit == "points":
+        texts[0] = f"≤ {texts[0]}"
+    bar.set_ticks(ticks, labels=texts)
+    axes.set(xlim=(ticks[0], ticks[-1]), xlabel=label)
+    axes.spines[:].set_visible(False)

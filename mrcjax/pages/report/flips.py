@@ -1,0 +1,147 @@
+"""The questions whose score a condition changed, and as many of them as fit in a page."""
+
+import collections
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from jaxtyping import Int
+
+from mrcjax.analysis.groups import RunGroup, Sample, seed_of
+
+#: The most questions in one list, and the most characters shown of one passage.
+MOST_LISTED = 25
+_MOST_CHARACTERS = 3000
+_BYTES_PER_ANSWER = 70
+
+
+@dataclasses.dataclass(frozen=True)
+class Flips:
+    """What one condition did to one seed's answers: broke, fixed, and changed in F1 alone."""
+
+    condition: int
+    #: The seed's place in the setting.
+    seed: int
+    counts: tuple[int, ...]
+    #: The first examples of each kind. Examples are in random order, so these are a fair sample.
+    examples: tuple[tuple[int, ...], ...]
+
+
+def find_flips(
+    sample: Sample, condition: int, among: Int[np.ndarray, " chosen"] | None = None
+) -> Flips:
+    """From the seed that has finished most of the condition, the first if several have."""
+    seed = int((~np.isnan(sample.probability[:, condition])).sum(-1).argmax())
+    em, f1 = (
+        values[seed, condition] - values[seed, 0]
+        for values in (sample.metrics["em"], sample.metrics["f1"])
+    )
+    found = [np.flatnonzero(kind) for kind in (em < 0, em > 0, (em == 0) & (np.abs(f1) > 0))]
+    if among is not None:
+        found = [np.intersect1d(each, among, assume_unique=True) for each in found]
+    firsts = tuple(tuple(each[:MOST_LISTED].tolist()) for each in found)
+    return Flips(condition, seed, tuple(map(len, found)), firsts)
+
+
+def listings(group: RunGroup, flips: Mapping[str, Flips], most_bytes: int) -> dict[str, Any]:
+    """What the page's script needs to list each cell's questions, with every text given once."""
+    wanted = sorted({index for each in flips.values() for kind in each.examples for index in kind})
+    ids = group.examples(["id"])["id"].iloc[wanted].tolist()
+    examples = group.examples(["id", "question", "passage", "answers"], ids).set_axis(wanted)
+    texts = {
+        index: (question, _excerpt(passage, answers), list(dict.fromkeys(answers)))
+        for index, _, question, passage, answers in examples.itertuples()
+    }
+    lists = _fitting(flips, texts, most_bytes)
+    pairs = {
+        (flips[cell].seed, condition, index)
+        for cell, kinds in lists.items()
+        for kind in kinds
+        for index in kind
+        for condition in (0, flips[cell].condition)
+    }
+    passages: dict[str, int] = {}
+    questions = {}
+    for index in sorted({index for _, _, index in pairs}):
+        question, passage, gold = texts[index]
+        questions[index] = [question, passages.setdefault(passage, len(passages)), gold]
+    return {
+        "passages": list(passages),
+        "questions": questions,
+        "answers": _answers(group, pairs, examples["id"]),
+        "lists": {
+            cell: [each.seed, each.condition, each.counts, lists[cell]]
+            for cell, each in flips.items()
+        },
+    }
+
+
+def _excerpt(passage: str, answers: Sequence[str]) -> str:
+    if len(passage) <= _MOST_CHARACTERS:
+        return passage
+    middle = passage.find(next(iter(answers), ""))
+    start = min(max(middle - _MOST_CHARACTERS // 2, 0), len(passage) - _MOST_CHARACTERS)
+    stop = start + _MOST_CHARACTERS
+    return "[…] " * (start > 0) + passage[start:stop] + " […]" * (stop < len(passage))
+
+
+def _fitting(
+    flips: Mapping[str, Flips], texts: Mapping[int, tuple[str, str, list[str]]], most_bytes: int
+) -> dict[str, list[list[int]]]:
+    """Deals questions out to all lists in turn, so that each is cut at about the same length."""
+    lists: dict[str, list[list[int]]] = {cell: [[], [], []] for cell in flips}
+    held: set[int | str] = set()
+    for cell, kind, index in _in_turn(flips):
+        question, passage, gold = texts[index]
+        most_bytes -= _BYTES_PER_ANSWER
+        if index not in held:
+            most_bytes -= _bytes(question + "".join(gold)) + _BYTES_PER_ANSWER
+            most_bytes -= 0 if passage in held else _bytes(passage)
+            held |= {index, passage}
+        if most_bytes < 0:
+            break
+        lists[cell][kind].append(index)
+    return lists
+
+
+def _bytes(text: str) -> int:
+    """In a page, where a character of markup takes six."""
+    return len(text.encode()) + 5 * sum(map(text.count, "<>&'"))
+
+
+def _in_turn(flips: Mapping[str, Flips]) -> Iterator[tuple[str, int, int]]:
+    for rank in range(MOST_LISTED):
+        for cell, each in flips.items():
+            for kind, examples in enumerate(each.examples):
+                if rank < len(examples):
+                    yield cell, kind, examples[rank]
+
+
+def _answers(
+    group: RunGroup, pairs: set[tuple[int, int, int]], ids: pd.Series
+) -> dict[str, dict[int, list[Any]]]:
+    """Each pair's answer and F1, by "seed condition" and example."""
+    names = pa.array([condition.name for condition in group.conditions])
+    id_of = dict(ids.items())
+    found: dict[str, dict[int, list[Any]]] = collections.defaultdict(dict)
+    for run in sorted(group.runs, key=lambda run: run.budget):
+        seed = group.seeds.index(seed_of(run))
+        own = np.array([pair[1:] for pair in pairs if pair[0] == seed]).reshape(-1, 2)
+        if not len(own):
+            continue
+        indices, places = np.unique(own[:, 1], return_inverse=True)
+        wanted = np.zeros((len(names), len(indices) + 1), bool)
+        wanted[own[:, 0], places] = True
+        known = pa.array([id_of[index] for index in indices])
+        for _, table in run.read_pieces(["condition", "id", "answer", "f1"]):
+            rows = pc.index_in(table["condition"], names).to_numpy()
+            cols = pc.index_in(table["id"], known).fill_null(len(indices)).to_numpy()
+            hits = np.flatnonzero(wanted[rows, cols])
+            for hit, row in zip(hits, table.take(hits).to_pylist(), strict=True):
+                entry = [row["answer"], round(100 * row["f1"])]
+                found[f"{seed} {rows[hit]}"][int(indices[cols[hit]])] = entry
+    return found

@@ -1,0 +1,82 @@
+"""How the report writes numbers, metrics and zones."""
+
+import dataclasses
+import math
+import re
+from collections.abc import Iterable, Sequence
+
+
+@dataclasses.dataclass(frozen=True)
+class Measure:
+    key: str
+    name: str
+    unit: str
+    digits: int
+
+
+METRICS = (
+    Measure("em", "EM", "points", 1),
+    Measure("f1", "F1", "points", 1),
+    Measure("gold_logprob", "gold log-probability", "nats", 3),
+)
+
+ZONE_MEANINGS = {
+    "q2": "the question attending to itself",
+    "q2p": "the question attending to the passage",
+    "p2q": "the passage attending to the question",
+    "p2": "the passage attending to itself",
+    "all": "q2, q2p, p2q and p2 together",
+    "cls": "attention to the first special token",
+    "mid_sep": "attention to the separator after the question",
+    "end_sep": "attention to the separator after the passage",
+    "special": "attention to any special token",
+    "diagonal": "each token attending to itself",
+    "head": "the whole attention map",
+    "uniform": "attention spread evenly over all tokens",
+}
+ALL_IS_OURS = (
+    "Our “all” hides the four zones together, and is not comparable with the zone paper's."
+)
+
+
+def number(value: float, digits: int, signed: bool = False) -> str:
+    """With a true minus sign, and none on a value that rounds to zero."""
+    if math.isnan(value):
+        return "–"
+    # The nudge rounds halves up, here and in the page's script alike.
+    text = f"{abs(value) + 1e-9:.{digits}f}"
+    return ("" if float(text) == 0 else "−" if value < 0 else "+" * signed) + text
+
+
+def brief(value: float, metric: Measure) -> str:
+    """A change in as few characters as a heat map's cell holds."""
+    size = abs(value)
+    digits = 0 if size >= 9.95 else 1 if size >= 0.995 or metric.digits == 1 else 2
+    text = number(value, digits, signed=True)
+    return "0" if text.startswith("0") else text.replace("0.", ".") if digits == 2 else text
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed(words: Sequence[str], last: str = "and") -> str:
+    return f" {last} ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def spans(noun: str, indices: Iterable[int]) -> str:
+    """`layers 0–3 and 7`."""
+    ordered = sorted(indices)
+    runs: list[list[int]] = []
+    for index in ordered:
+        if runs and runs[-1][-1] == index - 1:
+            runs[-1].append(index)
+        else:
+            runs.append([index])
+    texts = [f"{run[0]}–{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
+    return f"{noun}{'s' * (len(ordered) > 1)} {listed(texts)}"
+
+
+def slug(text: str) -> str:
+    """Part of a file's name."""
+    return re.sub(r"\W+", "-", text.lower()).strip("-")[:80]

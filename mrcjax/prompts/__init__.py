@@ -1,0 +1,1 @@
+"""Examples → what a model reads: tokens with roles. Knows nothing of JAX."""

@@ -1,0 +1,1 @@
+"""A network's last states → answers, their scores and the training loss."""

@@ -1,0 +1,86 @@
+"""A window's best span, and the rivals that would change its EM or F1 if they won."""
+
+import dataclasses
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from scipy import special
+
+from mrcjax.data.metrics import Metric
+from mrcjax.models.network import VERY_LOW
+from mrcjax.prompts.windows import Window
+from mrcjax.settings import Decoding
+
+#: Near rivals overlap the best span, and far ones do not. They need a gradient each: a near
+#: rival mostly shares the best span's fate, so its margin says nothing of a far one.
+#: "No answer" is the last kind, where it competes.
+NEAR, FAR, NO_ANSWER = range(3)
+#: Of each kind, so many of the highest spans are scored against the gold answers.
+_SCORED = 16
+
+Spans = Int[np.ndarray, "span 2"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Contest:
+    best_score: float
+    no_answer_score: float
+    #: The best span's EM and F1.
+    outcome: Float[np.ndarray, " 2"]
+    #: Its lead over each kind of rival, and by how much those would move EM or F1.
+    margins: Float[np.ndarray, " kind"]
+    metric_changes: Float[np.ndarray, " kind"]
+    #: The gradient of each margin with respect to the logits.
+    slopes: Float[np.ndarray, "kind token edge"]
+
+
+def count_kinds(decoding: Decoding) -> int:
+    return NO_ANSWER + bool(decoding.no_answer)
+
+
+def find_contest(
+    window: Window,
+    scores: Float[np.ndarray, "start extent"],
+    no_answer_score: float,
+    metric: Metric,
+    kinds: int,
+) -> Contest:
+    starts, extents = np.nonzero(scores > VERY_LOW / 2)
+    margins, metric_changes = np.full(kinds, np.inf), np.zeros(kinds)
+    slopes = np.zeros((kinds, len(scores), 2), np.float32)
+    if not len(starts):
+        return Contest(VERY_LOW, no_answer_score, np.zeros(2), margins, metric_changes, slopes)
+    order = np.argsort(-scores[starts, extents], kind="stable")
+    spans = np.column_stack([starts, starts + extents])[order]
+    ranked, (outcome,) = scores[starts, extents][order], _outcomes(window, spans[:1], metric)
+    is_near = (spans[:, 0] <= spans[0, 1]) & (spans[:, 1] >= spans[0, 0])
+    rivals = [_worth_scoring(window, spans, each) for each in (is_near, ~is_near)]
+    fields = [(spans[each], ranked[each]) for each in rivals]
+    fields.append((np.zeros((1, 2), int), np.array([no_answer_score])))
+    for kind, (places, heights) in enumerate(fields[:kinds]):
+        if not len(places):
+            continue
+        changes = np.abs(_outcomes(window, places, metric) - outcome).max(1)
+        if (differs := changes > 0).any():
+            places, heights, changes = places[differs], heights[differs], changes[differs]
+        # A soft maximum, so that the gradient speaks for every close rival.
+        shares = special.softmax(heights)
+        margins[kind], metric_changes[kind] = ranked[0] - heights[0], shares @ changes
+        slopes[kind, spans[0], [0, 1]] = 1
+        np.subtract.at(slopes[kind], (places, [0, 1]), shares[:, None])
+    return Contest(ranked[0], no_answer_score, outcome, margins, metric_changes, slopes)
+
+
+def _worth_scoring(
+    window: Window, spans: Spans, is_member: Bool[np.ndarray, " span"]
+) -> Int[np.ndarray, " rival"]:
+    """The highest members but the best span itself, and the gold answer however low it ranks."""
+    members = np.flatnonzero(is_member[1:]) + 1
+    is_gold = (spans[members] == (window.gold or (-1, -1))).all(1)
+    return members[is_gold | (np.arange(len(members)) < _SCORED)]
+
+
+def _outcomes(window: Window, spans: Spans, metric: Metric) -> Float[np.ndarray, "span 2"]:
+    """EM and F1. The span of `cls` is "no answer"."""
+    texts = (window.text(start, end) if start else "" for start, end in spans)
+    return np.array([metric(text, window.example.answers) for text in texts])

@@ -1,1 +1,0 @@
-"""Decoding examples under conditions, and filling a run folder with the answers."""

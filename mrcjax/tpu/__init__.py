@@ -1,0 +1,1 @@
+"""What a job needs on a TPU slice, found without one."""

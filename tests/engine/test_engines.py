@@ -1,0 +1,183 @@
+import jax
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mrcjax import Decoding, Effort, Role, Windowing, load_model
+from mrcjax.engine.base import Launcher, Tiling
+from mrcjax.engine.fast import FastEngine
+from mrcjax.engine.pool import DevicePool, Task, choose_engine
+from mrcjax.prompts.windows import pad
+from mrcjax.zones.masks import Hiding
+from mrcjax.zones.sweeps import list_conditions
+from mrcjax.zones.zones import ROLES, ZONES
+from tests import tiny
+
+SOME_ROLES = st.lists(st.sampled_from(list(ROLES)), min_size=1, max_size=3)
+HIDING_ZONES = st.sampled_from(
+    [name for name in ZONES if name != "uniform"]
+) | st.fixed_dictionaries({"rows": SOME_ROLES, "cols": SOME_ROLES})
+WHERE = {
+    "layers": st.lists(st.integers(0, tiny.LAYERS - 1), min_size=1, max_size=2),
+    "heads": st.lists(st.integers(0, tiny.HEADS - 1), min_size=1, max_size=2),
+}
+FIXED = st.fixed_dictionaries({"zone": HIDING_ZONES}, optional=WHERE)
+RANKED = st.sampled_from(["top_k", "kth"]).flatmap(
+    lambda key: st.fixed_dictionaries(
+        {"zone": HIDING_ZONES, key: st.integers(1, 16)}, optional=WHERE
+    )
+)
+LEVELLED = st.fixed_dictionaries({"zone": st.just("uniform")}, optional=WHERE)
+PARTS = st.lists(FIXED, min_size=1, max_size=3) | st.tuples(
+    RANKED, st.lists(FIXED | LEVELLED, max_size=2)
+).map(lambda parts: [parts[0], *parts[1]])
+SIZES = st.lists(st.tuples(st.integers(0, 9), st.integers(1, 75)), min_size=1, max_size=5)
+NO_ANSWER = Decoding(no_answer=True)
+#: Small, so that a few windows fill several batches; and with groups, as on an accelerator.
+TILINGS = [Tiling(256, 64, 1, (64, 96)), Tiling(384, 128, 3, (96,))]
+
+
+def windows_of(model, sizes):
+    words, rng = tiny.vocabulary()[-200:-10], np.random.RandomState(len(sizes))
+    windows = []
+    for asked, told in sizes:
+        passage = rng.choice(words, told)
+        answer = " ".join(passage[told // 2 :][:2])
+        each = tiny.example(" ".join(rng.choice(words, asked)), " ".join(passage), answer)
+        windows += model.windows(each)
+    return windows
+
+
+def decode(engine, windows, wanted=None):
+    everything = np.ones((len(windows), len(engine.conditions)), bool)
+    return engine.decode(engine.network, windows, everything if wanted is None else wanted, float)
+
+
+@jax.jit
+def _logits(network, ids, roles, hiding):
+    mask = hiding.mask(roles)
+    return network(ids, roles, mask.hidden, mask.rules)
+
+
+def by_definition(network, window, condition, no_answer):
+    """One forward pass with the whole mask, and a plain search for the best span."""
+    padded = (pad([each], tiny.POSITIONS)[0] for each in (window.ids, window.roles))
+    logits = np.asarray(_logits(network, *padded, Hiding.of(condition, network.anatomy)))
+    passage = np.flatnonzero(window.roles & Role.PASSAGE)
+    spans = [(start, end) for start in passage for end in passage if 0 <= end - start < 30]
+    scores = {span: logits[span[0], 0] + logits[span[1], 1] for span in spans}
+    read = logits[[0, *passage] if no_answer else passage]
+    gold = logits[window.gold, (0, 1)].sum() - np.logaddexp.reduce(read).sum()
+    return scores, logits[0].sum(), gold
+
+
+def check(spans, network, windows, conditions, no_answer):
+    for window, row in zip(windows, spans, strict=True):
+        for condition, (start, end, score, null, gold) in zip(conditions, row, strict=True):
+            scores, true_null, true_gold = by_definition(network, window, condition, no_answer)
+            best = pytest.approx(max(scores.values()), abs=2e-3)
+            assert (scores[int(start), int(end)], score) == (best, best), condition
+            assert gold == pytest.approx(true_gold, abs=2e-3), condition
+            assert not no_answer or null == pytest.approx(true_null, abs=2e-3), condition
+
+
+@pytest.mark.parametrize(
+    ("tiling", "no_answer", "trained"),
+    [(TILINGS[0], False, None), (TILINGS[1], True, {"zone": "p2q", "layers": [0, 2]})],
+)
+@settings(max_examples=25)
+@given(specs=st.lists(PARTS, min_size=1, max_size=8), sizes=SIZES)
+def test_the_fast_engine_meets_the_definition(tiny_model, tiling, no_answer, trained, specs, sizes):
+    network, windows = tiny_model.adding_mask(trained).network, windows_of(tiny_model, sizes)
+    named = [{"name": str(at), "parts": parts} for at, parts in enumerate(specs)]
+    conditions = list_conditions(named, network.anatomy)
+    engine = FastEngine(network, conditions, Decoding(no_answer=no_answer), tiling)
+    check(decode(engine, windows), network, windows, conditions, no_answer)
+
+
+@pytest.mark.parametrize("engine", ["fast", "dense"])
+def test_both_engines_meet_it_on_every_named_sweep_with_shared_layers(tmp_path, engine):
+    config = {"model_type": "albert", "embedding_size": 8, "num_hidden_groups": 1}
+    model = load_model(tiny.write_model(tmp_path, **config)).adding_mask({"zone": "p2", "top_k": 2})
+    conditions = list_conditions(
+        "layers,heads,grid,each_head,zones,topk,kth,special", model.anatomy
+    )
+    windows = windows_of(model, [(2, 20), (6, 31)])
+    chosen = choose_engine(model.network, conditions, NO_ANSWER, Effort(engine=engine), 64, "cpu")
+    check(decode(chosen, windows), model.network, windows, conditions, no_answer=True)
+
+
+@settings(max_examples=10)
+@given(sizes=SIZES, seed=st.integers(0, 99))
+def test_a_pair_does_not_depend_on_its_batch(tiny_model, sizes, seed):
+    conditions = list_conditions("grid", tiny_model.anatomy)
+    engine = FastEngine(tiny_model.network, conditions, Decoding(no_answer=False), TILINGS[0])
+    windows = windows_of(tiny_model, sizes)
+    wanted = np.random.RandomState(seed).rand(len(windows), len(conditions)) < 0.3
+    alone = np.concatenate([decode(engine, [window]) for window in windows])
+    read = [0, 1, 2, 4]  # all but the score of "no answer", which is not in play
+    together = decode(engine, windows, wanted)
+    np.testing.assert_allclose(together[wanted][:, read], alone[wanted][:, read], atol=1e-4)
+
+
+@pytest.mark.parametrize("engine", ["fast", "dense"])
+def test_a_condition_that_hides_no_cell_changes_nothing_at_all_in_bfloat16(tiny_folder, engine):
+    model = load_model(tiny_folder, precision="bfloat16").adding_mask("p2")
+    idle = [
+        {"zone": "q2", "kth": 5},
+        {"zone": {"rows": ["answer"], "cols": ["answer"]}},
+        {"zone": "p2", "layers": [0], "heads": [1]},
+        {"zone": "p2", "top_k": 3},
+    ]
+    conditions = list_conditions([*idle, "cls"], model.anatomy)
+    chosen = choose_engine(model.network, conditions, NO_ANSWER, Effort(engine=engine), 64, "cpu")
+    (spans,) = decode(chosen, windows_of(model, [(2, 30)]))
+    assert (spans[1:-1] == spans[0]).all()
+    assert (spans[-1] != spans[0]).any()
+
+
+def test_a_grid_takes_about_half_the_arithmetic_of_whole_passes_or_less(tiny_model):
+    conditions = list_conditions("grid", tiny_model.anatomy)
+    engine = FastEngine(tiny_model.network, conditions, Decoding(), TILINGS[0])
+    flops = engine.flops(*windows_of(tiny_model, [(8, 70)]))
+    assert flops.mean() < flops[0] / 2
+    skipped = {
+        each.name.split(" head")[0]
+        for each, cost in zip(conditions, flops, strict=True)
+        if not cost
+    }
+    assert skipped == {"q2 layer 2", "q2p layer 2"}
+
+
+def test_the_batch_shrinks_when_the_device_runs_out_of_memory(
+    tiny_model, sample, monkeypatch, caplog
+):
+    task = Task.of(tiny_model, sample, Windowing(), Decoding())
+    conditions = list_conditions("zones", tiny_model.anatomy)
+
+    def rows():
+        with DevicePool(task, conditions, Effort()) as pool:
+            return pool.rows(task.windows(sample.examples[:3]), np.ones((3, 6), bool), float)
+
+    def scarce(launcher, program, *arguments):
+        if program.__name__ == "feed" and arguments[-1].tokens > 2048:
+            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: while allocating")
+        return program(*arguments)
+
+    usual = rows()
+    monkeypatch.setattr(Launcher, "__call__", scarce)
+    assert rows()["answer"] == usual["answer"]
+    assert "2048 tokens a batch" in caplog.text
+
+
+def test_other_lengths_and_more_windows_compile_nothing_new(tiny_model, caplog):
+    conditions = list_conditions("grid,layers", tiny_model.anatomy)
+    # A tiling of its own, so that no other test has compiled for it.
+    engine = FastEngine(tiny_model.network, conditions, NO_ANSWER, Tiling(192, 96, 1, (64, 96)))
+    with jax.log_compiles():
+        decode(engine, windows_of(tiny_model, [(3, 20)]))
+        assert "Compiling" in caplog.text
+        caplog.clear()
+        decode(engine, windows_of(tiny_model, [(1, 5), (9, 70), (4, 33), (6, 50)]))
+    assert "Compiling" not in caplog.text

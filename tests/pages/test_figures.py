@@ -1,0 +1,54 @@
+import numpy as np
+
+from mrcjax.analysis import results
+from mrcjax.pages.curves import save_curve
+from mrcjax.pages.report.export import named_figures
+from mrcjax.pages.report.figures import draw
+from mrcjax.pages.report.page import Report, write_report
+from mrcjax.pages.wording import METRICS
+from tests.analysis.synthetic import write_synthetic
+
+
+def test_figures_are_saved_as_pdf_and_png_and_tables_as_csv_and_latex(tmp_path):
+    run = write_synthetic(tmp_path / "run", "layers,zones", 20, model="$a_{b$")
+    write_report(run, tmp_path / "report.html", figures=tmp_path / "out", paper=True)
+    assert (tmp_path / "out/figure3_em.pdf").read_bytes().startswith(b"%PDF")
+    assert (tmp_path / "out/figure3_gold_logprob.png").read_bytes().startswith(b"\x89PNG")
+    assert (tmp_path / "out/table2_f1.csv").read_text().startswith("setting,hidden")
+    assert r"\toprule" in (tmp_path / "out/table2_em.tex").read_text()
+
+
+def test_the_papers_layout_has_layers_as_rows_from_1_and_all_first(tmp_path):
+    run = write_synthetic(tmp_path)
+    axes = draw(Report.of(run).maps[0].panels, METRICS[0], paper=True).axes[0]
+    assert [each.get_text() for each in axes.get_yticklabels()] == ["1", "2", "3"]
+    assert [each.get_text() for each in axes.get_xticklabels()] == [
+        "ALL†",
+        "Q2",
+        "Q2P",
+        "P2Q",
+        "P2",
+    ]
+    deltas = results(run)[1:].pivot(index="layers", columns="zone", values="em_delta")
+    mesh = axes.collections[0]
+    np.testing.assert_allclose(mesh.get_array(), deltas[["all", "q2", "q2p", "p2q", "p2"]])
+    assert mesh.norm(0) == 0.5
+
+
+def test_a_studys_layer_maps_are_numbered_by_what_they_compare(tmp_path):
+    group_runs = [("bert", "squad", "squad"), ("albert", "squad", None), ("bert", "hard", None)]
+    for model, dataset, paper in group_runs:
+        write_synthetic(
+            tmp_path / model / dataset, "layers", 8, model=model, dataset=dataset, paper=paper
+        )
+    figures = named_figures(Report.of(tmp_path).maps, paper=True)
+    assert {name: [panel.title for panel in panels] for name, panels in figures} == {
+        "figure3": ["bert on squad"],
+        "figure6": ["bert on squad", "bert on hard"],
+        "figure7": ["bert on squad", "albert on squad"],
+    }
+
+
+def test_a_curve_is_saved_as_png(tmp_path):
+    save_curve(tmp_path / "new/loss.png", [1, 2], {"a": [3, 2], "b": [2, 1]}, "step", "loss")
+    assert (tmp_path / "new/loss.png").read_bytes().startswith(b"\x89PNG")

@@ -1,0 +1,49 @@
+import numpy as np
+
+from mrcjax.analysis import results
+from mrcjax.pages.report.findings import ablation_findings, findings
+from mrcjax.pages.report.page import Report
+from tests.analysis.synthetic import write_synthetic
+
+
+def findings_of(run):
+    return " ".join(findings(Report.of(run).analysed[0]))
+
+
+def test_the_largest_loss_is_named_with_its_own_figures(tmp_path):
+    run = write_synthetic(tmp_path, "layers", 400)
+    row = results(run).set_index("condition").loc["p2q layer 0"]
+    text = findings_of(run)
+    assert "p2q (the passage attending to the question) in layer 0" in text
+    assert f"interval {-row.em_delta_high:.1f} to {-row.em_delta_low:.1f}" in text
+
+
+def test_nothing_is_claimed_where_the_intervals_say_nothing(tmp_path):
+    run = write_synthetic(tmp_path, "layers", 12, rate=lambda each: 0.1 * bool(each.parts))
+    assert findings_of(run) == "On 12 questions, no condition's effect stands out from chance."
+
+
+def test_an_effect_is_called_small_only_when_the_sample_shows_it(tmp_path):
+    claim = "Hiding q2p in any one layer moves EM by less than 2 points."
+    assert claim in findings_of(write_synthetic(tmp_path / "many", "layers", 400))
+    assert claim not in findings_of(write_synthetic(tmp_path / "few", "layers", 60))
+
+
+def test_a_gain_is_told_as_a_gain(tmp_path):
+    em = np.array([[0, 1] * 100, [1] * 200])
+    text = findings_of(write_synthetic(tmp_path, ["cls"], 200, em=em))
+    assert text.startswith("Hiding “cls” helps, by 50.0 points of EM")
+
+
+def test_a_train_time_mask_is_set_against_the_unmasked_model(tmp_path):
+    write_synthetic(tmp_path / "none", [], 200, em=[[1] * 200])
+    write_synthetic(tmp_path / "p2", [], 200, em=[[0, 1] * 100], mask="p2")
+    (sentence,) = ablation_findings(Report.of(tmp_path).ablations[0])
+    assert sentence.startswith("Training without p2 (the passage attending to itself) costs 50.0")
+
+
+def test_where_em_shows_nothing_a_finer_metric_speaks_and_says_so(tmp_path):
+    report = Report.of(write_synthetic(tmp_path, ["p2q"], 200))
+    report.analysed[0].rows[1]["em_significant"] = False
+    first, second = findings(report.analysed[0])
+    assert first == "No change in EM is clear, but F1 shows some." and "points of F1" in second

@@ -1,0 +1,98 @@
+import dataclasses
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from mrcjax.errors import InputError
+from mrcjax.pages.report import page
+from mrcjax.pages.report.page import Report, render, write_report
+from mrcjax.pages.report.summary import write_summary
+from tests.analysis.synthetic import made_up_examples, write_synthetic
+
+
+def data_of(html):
+    return json.loads(re.search(r'id="data">(.*?)</script>', html, re.DOTALL)[1])
+
+
+def test_the_summary_writes_results_that_join_with_the_answers(tmp_path):
+    run = write_synthetic(tmp_path)
+    returned, saved = write_summary(run), pd.read_csv(tmp_path / "results.csv")
+    assert set(saved["condition"]) == set(pd.read_parquet(tmp_path / "answers")["condition"])
+    np.testing.assert_allclose(saved["em_delta_low"], returned["em_delta_low"], rtol=1e-6)
+    assert "Zone by layer" in (tmp_path / "report.html").read_text()
+
+
+def test_a_name_that_looks_like_a_formula_stays_text_in_csv(tmp_path):
+    write_summary(write_synthetic(tmp_path, [{"name": "=1+1", "zone": "p2q"}], dataset="@data"))
+    row = pd.read_csv(tmp_path / "results.csv").iloc[1]
+    assert (row["condition"], row["dataset"]) == ("'=1+1", "'@data")
+    assert row["em_delta"] < 0
+
+
+def test_markup_in_the_data_never_reaches_the_page_as_markup(tmp_path):
+    markup = "</script><!--<blink>"
+    examples = [dataclasses.replace(each, question=markup) for each in made_up_examples(20)]
+    run = write_synthetic(tmp_path, [{"name": markup, "zone": "p2q"}], examples, model="<blink>")
+    html = render(Report.of(run))
+    assert "<blink>" not in html
+    assert {each[0] for each in data_of(html)["settings"][0]["questions"].values()} == {markup}
+
+
+def test_a_cell_lists_the_questions_that_its_condition_broke_and_fixed(tmp_path):
+    em = [[1, 1, 0, 0, 1, 1], [0, 1, 1, 0, 0, 1]]
+    group = data_of(render(Report.of(write_synthetic(tmp_path, ["p2"], 6, em=em))))["settings"][0]
+    assert group["lists"]["0.1"] == [0, 1, [2, 1, 0], [[0, 4], [2], []]]
+    assert group["answers"]["0 0"]["4"] == ["right words", 100]
+    assert group["answers"]["0 1"]["4"] == ["Passage", 25]
+
+
+def test_lists_are_cut_evenly_to_fit_the_page_and_keep_their_counts(tmp_path, monkeypatch):
+    monkeypatch.setattr(page, "_LISTING_BYTES", 3000)
+    run = write_synthetic(tmp_path, ["p2", "q2"], 60, em=[[1] * 60, [0] * 60, [0] * 60])
+    lists = data_of(render(Report.of(run)))["settings"][0]["lists"]
+    (_, _, counts, first), (*_, second) = lists["0.1"], lists["0.2"]
+    assert counts[0] == 60
+    assert 0 < len(second[0]) <= len(first[0]) <= len(second[0]) + 1 < 10
+
+
+def test_a_very_long_passage_is_cut_around_its_answer(tmp_path):
+    passage = "x " * 9000 + "right words" + " y" * 9000
+    examples = [dataclasses.replace(made_up_examples(1)[0], passage=passage)]
+    run = write_synthetic(tmp_path, ["p2"], examples, em=[[1], [0]], pieces=1)
+    (shown,) = data_of(render(Report.of(run)))["settings"][0]["passages"]
+    assert len(shown) < 3100 and "right words" in shown and shown.startswith("[…]")
+
+
+def test_estimates_are_called_estimates_and_exact_figures_are_not(tmp_path):
+    probability = np.array([[1] * 40, [0.5, 0] * 20])
+    estimated = write_synthetic(tmp_path / "a", ["p2"], 40, probability=probability)
+    assert "figures are estimates" in render(Report.of(estimated))
+    assert "estimates" not in render(Report.of(write_synthetic(tmp_path / "b", ["p2"])))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("lost", "done"), [(1, "6"), (None, "0%")])
+def test_an_unfinished_run_says_so_even_with_no_answer_yet(tmp_path, lost, done):
+    run = write_synthetic(tmp_path, "layers,zones,kth")
+    assert "Unfinished" not in render(Report.of(run))
+    for name in list(run.pieces)[:lost]:
+        run.piece_path(name).unlink()
+    assert f"Only {done}" in render(Report.of(run))
+
+
+@pytest.mark.parametrize("sweep", ["layers", "heads", "grid", "each_head", "kth", "topk,special"])
+def test_every_condition_of_a_sweep_can_be_clicked(tmp_path, sweep):
+    run = write_synthetic(tmp_path, sweep, 20)
+    cells = set(re.findall(r'data-cell="0\.(\d+)"', render(Report.of(run))))
+    assert cells == {str(place) for place in range(1, len(run.conditions))}
+
+
+def test_a_place_that_cannot_take_the_report_is_refused(tmp_path):
+    run = write_synthetic(tmp_path)
+    with pytest.raises(InputError, match="is a folder"):
+        write_report(run, tmp_path)
+    with pytest.raises(InputError, match="is a file"):
+        write_report(run, tmp_path / "out.html", figures=tmp_path / "run.json")
