@@ -16,9 +16,9 @@ class Stopped(KeyboardInterrupt):
         self.signal_number = signal_number
 
 
-def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
+def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
     """The error for a name that is none of `known`, with the nearest one."""
-    known = list(known)
+    known = list(map(str, known))
     nearest = difflib.get_close_matches(str(name), known, n=1, cutoff=0.5)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     listing = f" Known: {', '.join(known)}." if len(known) <= 20 or not nearest else ""
