@@ -32,13 +32,19 @@ _LOADERS = {
 }
 
 
-def load_model(name: PathLike, *, precision: str | None = None, trained_mask: bool = True) -> Model:
+def load_model(
+    name: PathLike,
+    *,
+    precision: str | None = None,
+    trained_mask: bool = True,
+    segment_ids: bool | None = None,
+) -> Model:
     """Loads a fine-tuned model by its Hugging Face name, or from a folder.
 
     `precision` is `float32` or `bfloat16`; the default is the first on a CPU, and the second on
     accelerators. A model that was trained with a mask keeps it, unless `trained_mask` is false.
     """
-    model = load_weights(describe_model(name, precision))
+    model = load_weights(describe_model(name, precision, segment_ids=segment_ids))
     return model if trained_mask else model.without_mask()
 
 
@@ -46,7 +52,9 @@ def as_model(model: Model | PathLike) -> Model:
     return model if isinstance(model, Model) else load_model(model)
 
 
-def describe_model(name: PathLike, precision: str | None = None) -> Model:
+def describe_model(
+    name: PathLike, precision: str | None = None, segment_ids: bool | None = None
+) -> Model:
     """A model with shapes in place of weights: enough to check a job, cost it or compile it."""
     name, precision = os.fspath(name), _settle(precision)
     if name == bidaf_model.NAME and not os.path.isdir(name):  # noqa: PTH112
@@ -61,7 +69,16 @@ def describe_model(name: PathLike, precision: str | None = None) -> Model:
         if kind not in _LOADERS:
             raise InputError(f"The architecture {kind!r} is unknown. Known: {', '.join(_LOADERS)}.")
         model = _LOADERS[kind].describe(name, config, files, precision)
-    return model.adding_mask(Condition.from_json(record["mask"])) if record else model
+    if record is None:
+        return model
+    if (
+        "training" not in record
+        and folder.name == "model"
+        and (folder.parent / "train.json").exists()
+    ):
+        record["training"] = read_json(folder.parent / "train.json").get("identity")
+    model = dataclasses.replace(model, training=record.get("training"))
+    return model.adding_mask(Condition.from_json(record["mask"]))
 
 
 def load_weights(described: Model, new_head_seed: int | None = None) -> Model:
@@ -76,12 +93,17 @@ def load_weights(described: Model, new_head_seed: int | None = None) -> Model:
 
 
 def describe_start(
-    name: PathLike, examples: Sequence[Example], seed: int, precision: str | None, bidaf: BiDAF
+    name: PathLike,
+    examples: Sequence[Example],
+    seed: int,
+    precision: str | None,
+    bidaf: BiDAF,
+    segment_ids: bool | None = None,
 ) -> Model:
     """The model that training on those examples starts from."""
     if os.fspath(name) == bidaf_model.NAME:
         return bidaf_model.new_bidaf(examples, bidaf, seed, _settle(precision))
-    return describe_model(name, precision)
+    return describe_model(name, precision, segment_ids)
 
 
 def check_vectors(name: str, bidaf: BiDAF) -> None:

@@ -38,6 +38,8 @@ class Model:
     files: Mapping[str, bytes]
     #: Whether its folder says that it answers questions.
     is_fine_tuned: bool = True
+    #: The identity of the training that made it, where mrcjax did.
+    training: Mapping[str, Any] | None = None
 
     def __repr__(self) -> str:
         return f"Model({self.name!r}, {self.anatomy.layers} layers × {self.anatomy.heads} heads)"
@@ -89,7 +91,7 @@ def save_model(model: Model, out: PathLike) -> None:
     # A folder counts as a model once it has config.json, so that goes first and returns last.
     (folder / "config.json").unlink(missing_ok=True)
     write_whole(folder / "model.safetensors", weights)
-    record = {"format": FORMAT, "mask": model.network.trained_mask.to_json()}
-    write_json(folder / RECORD, record)
+    mask = model.network.trained_mask.to_json()
+    write_json(folder / RECORD, {"format": FORMAT, "mask": mask, "training": model.training})
     for name in sorted(model.files, key=lambda name: name == "config.json"):
         write_whole(folder / name, model.files[name])
