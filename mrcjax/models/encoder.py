@@ -74,8 +74,7 @@ class Embedding(nnx.Module):
         x = self.words(ids) + self.positions(positions)
         if shape.segments:
             second = has_role(roles, Role.PASSAGE | Role.END_SEP)
-            has_two = shape.segments > 1 and not shape.first_position
-            x += self.segments((second & has_two).astype(jnp.int32))
+            x += self.segments((second & shape.marks_segments).astype(jnp.int32))
         x = noise.drop(self.norm(x), shape.hidden_dropout)
         return self.projection(x) if shape.embedding_width else x
 

@@ -30,6 +30,14 @@ class Architecture:
     attention_dropout: float = 0.1
     mix_dropout: float = 0.0
     head_dropout: float = 0.0
+    #: Set only where it departs from what is usual for the family, as it enters the fingerprint.
+    segment_ids: bool | None = None
+
+    @property
+    def marks_segments(self) -> bool:
+        """Whether the passage gets segment 1. Otherwise every token gets segment 0."""
+        usual = not self.first_position
+        return self.segments > 1 and (usual if self.segment_ids is None else self.segment_ids)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,6 +97,7 @@ FAMILIES = {
     "bert": _BERT,
     "roberta": _ROBERTA,
     "xlm-roberta": dataclasses.replace(_ROBERTA, title="XLMRoberta"),
+    "camembert": dataclasses.replace(_ROBERTA, title="Camembert"),
     "electra": dataclasses.replace(
         _BERT,
         title="Electra",
