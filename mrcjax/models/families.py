@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from mrcjax.errors import InputError
+from mrcjax.values import Finite, NonNegative, Positive, Share, checked, field_types
 
 
 @dataclasses.dataclass(frozen=True)
@@ -12,24 +13,24 @@ class Architecture:
     """A checkpoint's `config.json`, in our words."""
 
     family: str
-    vocabulary: int
-    positions: int
-    width: int
-    inner_width: int
-    layers: int
-    heads: int
+    vocabulary: Positive[int]
+    positions: Positive[int]
+    width: Positive[int]
+    inner_width: Positive[int]
+    layers: Positive[int]
+    heads: Positive[int]
     activation: str = "gelu"
-    epsilon: float = 1e-12
-    segments: int = 0
+    epsilon: NonNegative[Finite] = 1e-12
+    segments: NonNegative[int] = 0
     #: Set where the embeddings are projected to `width`.
-    embedding_width: int | None = None
+    embedding_width: Positive[int] | None = None
     first_position: int = 0
     #: How many sets of weights the layers share, where they do.
-    groups: int | None = None
-    hidden_dropout: float = 0.1
-    attention_dropout: float = 0.1
-    mix_dropout: float = 0.0
-    head_dropout: float = 0.0
+    groups: Positive[int] | None = None
+    hidden_dropout: Share = 0.1
+    attention_dropout: Share = 0.1
+    mix_dropout: Share = 0.0
+    head_dropout: Share = 0.0
     #: Set only where it departs from what is usual for the family, as it enters the fingerprint.
     segment_ids: bool | None = None
 
@@ -159,12 +160,24 @@ def read_architecture(config: Mapping[str, Any]) -> Architecture:
         if config.get(key) not in (value, None):
             raise InputError(f"config.json has {key} = {config[key]!r}; only {value!r} is known.")
     family = FAMILIES[name]
-    fields = {field: config[key] for field, key in family.config.items() if key in config}
+    fields = {
+        field: checked(field_types(Architecture)[field], config[key], f"config.json's {key}")
+        for field, key in family.config.items()
+        if key in config
+    }
     for field in dataclasses.fields(Architecture)[1:]:
         if field.default is dataclasses.MISSING and field.name not in fields:
             raise InputError(f"config.json has no {family.config[field.name]}.")
     if family.positions_follow_padding:
-        fields["first_position"] = config.get("pad_token_id", 1) + 1
+        padding = config.get("pad_token_id", 1)
+        fields["first_position"] = 1 + checked(
+            NonNegative[int], padding, "config.json's pad_token_id"
+        )
+    if fields["width"] % fields["heads"]:
+        sizes = f"{fields['heads']} heads, which do not divide its width of {fields['width']}"
+        raise InputError(f"config.json has {sizes}.")
+    if fields["positions"] <= fields.get("first_position", 0):
+        raise InputError("config.json's max_position_embeddings leaves no position for a token.")
     if fields.get("embedding_width") == fields["width"] and not family.always_projects:
         del fields["embedding_width"]
     return Architecture(name, **fields)
