@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from mrcjax.errors import InputError, unknown
 from mrcjax.prompts.windows import Role, Window
-from mrcjax.zones.zones import ZONES, Zone, parse_zone
+from mrcjax.zones.zones import SPECIAL, ZONES, Zone, parse_zone
 
 #: A window → booleans that broadcast to `[layers, heads, L, L]`. True hides.
 MaskFunction = Callable[[Window], ArrayLike]
@@ -24,6 +24,17 @@ class Anatomy:
     layers: int
     heads: int
     zones: tuple[str, ...] = tuple(ZONES)
+
+    def has(self, zone: Zone) -> bool:
+        """A user's zone must share cells with one of the model's."""
+        if zone.name in ZONES:
+            return zone.name in self.zones
+        # Without the zone `special`, no special token attends or is attended to.
+        rows = zone.rows if "special" in self.zones else zone.rows & ~SPECIAL
+        rows, cols = (
+            side | Role.PASSAGE if side & Role.ANSWER else side for side in (rows, zone.cols)
+        )
+        return any(rows & ZONES[name].rows and cols & ZONES[name].cols for name in self.zones)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,7 +73,7 @@ class Part:
         }
 
     def check(self, anatomy: Anatomy) -> None:
-        if self.zone.name in ZONES and self.zone.name not in anatomy.zones:
+        if not anatomy.has(self.zone):
             known = " and ".join(anatomy.zones)
             raise InputError(f"This model has no zone {self.zone.name!r}, only {known}.")
         axes = (("layer", self.layers, anatomy.layers), ("head", self.heads, anatomy.heads))

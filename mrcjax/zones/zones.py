@@ -13,8 +13,8 @@ ROLES = {str(role.name).lower(): role for role in Role}
 #: Beside the roles' flags, marks the column that is the row's own token.
 ITSELF = 1 << len(ROLES)
 
-_SPECIAL = Role.CLS | Role.MID_SEP | Role.END_SEP
-_EVERY = _SPECIAL | Role.QUESTION | Role.PASSAGE
+SPECIAL = Role.CLS | Role.MID_SEP | Role.END_SEP
+_EVERY = SPECIAL | Role.QUESTION | Role.PASSAGE
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,14 +44,14 @@ ZONES = {
     zone.name: zone
     for zone in (
         Zone("q2", Role.QUESTION, Role.QUESTION),
-        Zone("q2p", _SPECIAL | Role.QUESTION, Role.PASSAGE),
-        Zone("p2q", _SPECIAL | Role.PASSAGE, Role.QUESTION),
+        Zone("q2p", SPECIAL | Role.QUESTION, Role.PASSAGE),
+        Zone("p2q", SPECIAL | Role.PASSAGE, Role.QUESTION),
         Zone("p2", Role.PASSAGE, Role.PASSAGE),
         Zone("all", _EVERY, Role.QUESTION | Role.PASSAGE),
         Zone("cls", _EVERY, Role.CLS),
         Zone("mid_sep", _EVERY, Role.MID_SEP),
         Zone("end_sep", _EVERY, Role.END_SEP),
-        Zone("special", _EVERY, _SPECIAL),
+        Zone("special", _EVERY, SPECIAL),
         Zone("diagonal", _EVERY, _EVERY, diagonal=True),
         Zone("head", _EVERY, _EVERY),
         Zone("uniform", _EVERY, _EVERY, levels=True),

@@ -80,3 +80,13 @@ def test_a_condition_survives_json(spec):
 def test_a_bad_condition_is_refused_with_the_cause(specs, cause):
     with pytest.raises(InputError, match=cause):
         list_conditions(specs, BASE)
+
+
+@pytest.mark.parametrize(
+    ("rows", "cols"), [("passage", "passage"), ("answer", "answer"), ("cls", "question")]
+)
+def test_a_users_zone_in_which_the_model_never_attends_is_refused(rows, cols):
+    across = Anatomy(1, 1, zones=("q2p", "p2q"))
+    with pytest.raises(InputError, match=r"has no zone .* only q2p and p2q"):
+        parse_condition({"zone": {"rows": [rows], "cols": [cols]}}, across)
+    assert parse_condition({"zone": {"rows": ["answer"], "cols": ["question", cols]}}, across).parts
