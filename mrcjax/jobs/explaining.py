@@ -24,6 +24,7 @@ from mrcjax.progress import Meter, Progress, silent
 from mrcjax.prompts.windows import Role, Window, Windowing, pad, round_up
 from mrcjax.readouts.answers import answer_columns
 from mrcjax.settings import Decoding, Effort
+from mrcjax.values import checks_arguments
 from mrcjax.zones.conditions import Anatomy, Condition
 from mrcjax.zones.sweeps import list_conditions
 
@@ -31,8 +32,9 @@ from mrcjax.zones.sweeps import list_conditions
 _LENGTH_STEP = 64
 
 
+@checks_arguments
 def explain(
-    model: Model | PathLike,
+    model: Any,
     question: str,
     passage: str,
     *,
@@ -78,11 +80,7 @@ def explain(
     return explanation
 
 
-def _checked(noun: str, text: Any) -> str:
-    if not isinstance(text, str):
-        raise InputError(f"The {noun} must be text, not {type(text).__name__}.")
-    if not text.strip():
-        raise InputError(f"The {noun} is empty.")
+def _checked(noun: str, text: str) -> str:
     try:
         text.encode()
     except UnicodeEncodeError as error:
