@@ -19,6 +19,8 @@ from mrcjax.zones.masks import Hiding
 
 #: Told of the arithmetic just done. It raises to stop the work.
 Tick = Callable[[float], None]
+#: No default batch is larger, so only a batch that the user has enlarged is cut to its work.
+_LEAST_CHUNKS = 32
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +49,11 @@ class Tiling:
     def windows(self) -> int:
         """The most windows in a batch."""
         return self.tokens // self.buckets[0]
+
+    def for_work(self, tokens: int) -> "Tiling":
+        """No larger than that work needs, in few sizes: each has programs of its own."""
+        enough = self.chunk * max(_LEAST_CHUNKS, 1 << (tokens // self.chunk).bit_length())
+        return dataclasses.replace(self, tokens=min(self.tokens, enough))
 
     def bucket(self, length: int) -> int:
         return self.buckets[np.searchsorted(self.buckets, length)]
@@ -102,6 +109,21 @@ class Engine:
 
         A pair that changes nothing gets the baseline's span itself, so its delta is exactly zero.
         """
+        for index in np.flatnonzero(wanted.any(0)):
+            if not self.computes(condition := self.conditions[index]):
+                raise ValueError(f"This engine cannot compute the condition {condition.name!r}.")
+        return self._decode(network, windows, wanted, tick)
+
+    def computes(self, condition: Condition) -> bool:
+        raise NotImplementedError
+
+    def _decode(
+        self,
+        network: Network,
+        windows: Sequence[Window],
+        wanted: Bool[np.ndarray, "window condition"],
+        tick: Tick,
+    ) -> Float[np.ndarray, "window condition field"]:
         raise NotImplementedError
 
 

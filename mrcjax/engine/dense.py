@@ -16,6 +16,7 @@ from mrcjax.models.network import Network
 from mrcjax.prompts.windows import Window, pad
 from mrcjax.readouts.spans import SPAN_FIELDS, best_span, gold_span
 from mrcjax.settings import Decoding
+from mrcjax.zones.conditions import Condition
 from mrcjax.zones.masks import Hiding, Mask
 
 #: A whole pass keeps more alive than the fast engine's steps do, so its batches are smaller.
@@ -47,7 +48,10 @@ class DenseEngine(Engine):
         live[0] = True
         return live * self.network.flops(len(window))
 
-    def decode(
+    def computes(self, condition: Condition) -> bool:
+        return not condition.custom or condition.function is not None
+
+    def _decode(
         self,
         network: Network,
         windows: Sequence[Window],
@@ -95,7 +99,8 @@ class DenseEngine(Engine):
             key = self.tiling.bucket(len(windows[window])), form
             alike[key].setdefault(window, []).append(condition)
         for (length, _), by_window in alike.items():
-            room = max(self.tiling.tokens // _SHARE_OF_BATCH // length, 1)
+            tiling = self.tiling.for_work(length * sum(map(len, by_window.values())))
+            room = max(tiling.tokens // _SHARE_OF_BATCH // length, 1)
             most = max(map(len, by_window.values()))
             width = math.ceil(most / math.ceil(most / room))
             rows = [

@@ -23,6 +23,7 @@ from mrcjax.engine.reach import Reach, kinds_of, kinds_with
 from mrcjax.models.encoder import Encoder
 from mrcjax.prompts.windows import Role, Window
 from mrcjax.readouts.spans import SPAN_FIELDS, candidates, gold_span
+from mrcjax.zones.conditions import Condition
 from mrcjax.zones.masks import Hiding
 
 
@@ -72,7 +73,10 @@ class FastEngine(Engine):
         flops[0] = self.network.flops(length)
         return flops
 
-    def decode(
+    def computes(self, condition: Condition) -> bool:
+        return not condition.custom
+
+    def _decode(
         self,
         network: Any,
         windows: Sequence[Window],
@@ -80,27 +84,44 @@ class FastEngine(Engine):
         tick: Tick,
     ) -> Float[np.ndarray, "window condition field"]:
         device, thread = device_of(network), threading.get_ident()
+        tiling = self.tiling.for_work(self._most_tokens(windows, wanted))
         # Taken out while in use: after an error, some of them have been given away.
-        buffers = self._spare_buffers.pop(thread, None) or Buffers(
-            *(self.launch.zeros(shape, device) for shape in Buffers.shapes(network, self.tiling))
-        )
+        buffers = self._spare_buffers.pop(thread, None)
+        if buffers is None or len(buffers.mixed) != tiling.tokens:
+            shapes = Buffers.shapes(network, tiling)
+            buffers = Buffers(*(self.launch.zeros(shape, device) for shape in shapes))
         spans = np.zeros((*wanted.shape, len(SPAN_FIELDS)), np.float32)
         order = np.argsort([len(window) for window in windows], kind="stable")
-        for batch in fill_batches([len(windows[at]) for at in order], self.tiling):
+        for batch in fill_batches([len(windows[at]) for at in order], tiling):
             chosen = order[batch]
-            traversal = Traversal(self, network, buffers, [windows[at] for at in chosen], tick)
+            traversal = Traversal(
+                self, network, tiling, buffers, [windows[at] for at in chosen], tick
+            )
             spans[chosen] = traversal.run(wanted[chosen])
         self._spare_buffers[thread] = buffers
         return spans
+
+    def _most_tokens(
+        self, windows: Sequence[Window], wanted: Bool[np.ndarray, "window condition"]
+    ) -> int:
+        """Of the baseline, or of the pairs that branch off in one layer."""
+        lengths, depth = np.array(list(map(len, windows))), self.network.anatomy.layers
+        first = np.stack([self.reach(window.roles).layer for window in windows])
+        by_layer = np.bincount(first.ravel(), (wanted * lengths[:, None]).ravel())[:depth]
+        return int(by_layer.max(initial=lengths.sum()))
 
 
 class Pairs(Packing):
     """Pairs of one form, packed. Their windows are given by their place in the baseline's batch."""
 
     def __init__(
-        self, engine: FastEngine, windows: Sequence[Window], pairs: Int[np.ndarray, "pair 2"]
+        self,
+        engine: FastEngine,
+        tiling: Tiling,
+        windows: Sequence[Window],
+        pairs: Int[np.ndarray, "pair 2"],
     ) -> None:
-        super().__init__([windows[at] for at in pairs[:, 0]], engine.tiling)
+        super().__init__([windows[at] for at in pairs[:, 0]], tiling)
         size = self.tiling.windows
         self.pairs = pairs
         self.all = self.rows()
@@ -128,17 +149,18 @@ class Traversal:
         self,
         engine: FastEngine,
         network: Encoder,
+        tiling: Tiling,
         buffers: Buffers,
         windows: Sequence[Window],
         tick: Tick,
     ) -> None:
         self.engine, self.network, self.buffers, self.tick = engine, network, buffers, tick
-        self.tiling = engine.tiling
+        self.tiling = tiling
         self.depth = network.shape.layers
         self.reaches = [engine.reach(window.roles) for window in windows]
         self.flops = np.stack([engine.flops(window) for window in windows])
         baseline = np.column_stack([np.arange(len(windows)), np.zeros(len(windows), int)])
-        self.base = Pairs(engine, windows, baseline)
+        self.base = Pairs(engine, tiling, windows, baseline)
 
     def run(
         self, wanted: Bool[np.ndarray, "window condition"]
@@ -185,7 +207,7 @@ class Traversal:
             by_form[form_of(self.engine.hidings[pair[1]])].append(pair)
         for pairs in map(np.array, by_form.values()):
             for part in fill_batches(self.base.lengths[pairs[:, 0]].tolist(), self.tiling):
-                yield Pairs(self.engine, self.base.windows, pairs[part])
+                yield Pairs(self.engine, self.tiling, self.base.windows, pairs[part])
 
     def _branch(self, first: int, batch: Pairs) -> Float[jax.Array, "pair field"]:
         held = self.buffers

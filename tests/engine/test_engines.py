@@ -9,6 +9,7 @@ from mrcjax.engine.base import Launcher, Tiling
 from mrcjax.engine.fast import FastEngine
 from mrcjax.engine.pool import DevicePool, Task, choose_engine
 from mrcjax.prompts.windows import pad
+from mrcjax.zones.conditions import BASELINE, Condition
 from mrcjax.zones.masks import Hiding
 from mrcjax.zones.sweeps import list_conditions
 from mrcjax.zones.zones import ROLES, ZONES
@@ -181,3 +182,24 @@ def test_other_lengths_and_more_windows_compile_nothing_new(tiny_model, caplog):
         caplog.clear()
         decode(engine, windows_of(tiny_model, [(1, 5), (9, 70), (4, 33), (6, 50)]))
     assert "Compiling" not in caplog.text
+
+
+@pytest.mark.parametrize("engine", ["fast", "dense"])
+def test_an_engine_refuses_a_condition_whose_function_it_lacks(tiny_model, engine):
+    conditions = [BASELINE, Condition.from_json({"name": "mine", "custom": True})]
+    effort, windows = Effort(engine=engine), windows_of(tiny_model, [(2, 20)])
+    chosen = choose_engine(tiny_model.network, conditions, NO_ANSWER, effort, 64, "cpu")
+    with pytest.raises(ValueError, match="cannot compute the condition 'mine'"):
+        decode(chosen, windows)
+    assert np.isfinite(decode(chosen, windows, np.array([[True, False]]))[:, 0]).all()
+
+
+@pytest.mark.parametrize("engine", ["fast", "dense"])
+def test_a_batch_is_no_larger_than_its_work(tiny_model, engine):
+    conditions = list_conditions("zones", tiny_model.anatomy)
+    windows, found = windows_of(tiny_model, [(2, 20), (3, 30)]), []
+    for tokens in (None, 10**15):
+        effort = Effort(engine=engine, batch_tokens=tokens)
+        chosen = choose_engine(tiny_model.network, conditions, NO_ANSWER, effort, 64, "cpu")
+        found.append(decode(chosen, windows))
+    np.testing.assert_array_equal(*found)
