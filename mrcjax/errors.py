@@ -25,22 +25,6 @@ def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
     return InputError(f"Unknown {kind} {name!r}.{hint}{listing}")
 
 
-def check_positive(section: str, settings: object, *fields: str) -> None:
-    """Refuses a field of `settings` that is set, but not above zero."""
-    for field in fields:
-        value = getattr(settings, field)
-        if value is not None and not value > 0:
-            raise InputError(f"{section}.{field} must be above 0, not {value}.".lstrip("."))
-
-
-def check_share(section: str, settings: object, *fields: str) -> None:
-    """Refuses a field of `settings` that is set, but not in [0, 1)."""
-    for field in fields:
-        value = getattr(settings, field)
-        if value is not None and not 0 <= value < 1:
-            raise InputError(f"{section}.{field} must be at least 0 and below 1, not {value}.")
-
-
 def check_choice(kind: str, name: object, known: Collection[str]) -> None:
     if name not in known:
         raise unknown(kind, name, known)

@@ -55,6 +55,9 @@ class Checked:
     #: What stands before a field's name in a message, such as `train`.
     section: ClassVar[str] = ""
 
+    def __init_subclass__(cls, section: str = "") -> None:
+        cls.section = section or cls.section
+
     def __post_init__(self) -> None:
         for name, kind in field_types(type(self)).items():
             value = checked(kind, getattr(self, name), f"{self.section}.{name}".lstrip("."))

@@ -24,8 +24,7 @@ from mrcjax.values import (
 
 
 @dataclasses.dataclass(frozen=True)
-class Inner(Checked):
-    section = "inner"
+class Inner(Checked, section="inner"):
     size: Positive[int] = 1
 
 

@@ -19,6 +19,7 @@ from mrcjax.data.load import SAMPLE, load_data, load_predictions
 from mrcjax.data.metrics import metric_for, score_predictions
 from mrcjax.errors import InputError
 from mrcjax.tpu.chips import TpuSlice
+from mrcjax.values import checked
 
 if TYPE_CHECKING:
     from mrcjax.models.model import Model
@@ -29,8 +30,8 @@ DEFAULT_MODEL = "distilbert/distilbert-base-cased-distilled-squad"
 
 def read_config(command: Command) -> Config:
     config = Config()
-    if command.config_file:
-        config = override(config, read_config_file(command.config_file))
+    if command.config_file is not None:
+        config = override(config, read_config_file(checked(str, command.config_file, "--config")))
     return override(config, _replacing_rivals(command.overrides))
 
 

@@ -1,12 +1,16 @@
 """Every config field, with its type and default. The sections that jobs take are in `settings`."""
 
 import dataclasses
-from typing import Any
+from typing import Annotated, Any
 
 from ml_collections import ConfigDict
 
 from mrcjax.prompts.windows import Windowing
-from mrcjax.settings import BiDAF, Decoding, Effort, Hosts, Loop, Pruning, Recipe, check_sample
+from mrcjax.settings import BiDAF, Decoding, Effort, Hosts, Loop, Pruning, Recipe
+from mrcjax.values import Budget, Checked, Positive, Seed
+
+#: Text in which `None` is a word like any other.
+Verbatim = Annotated[str, "verbatim"]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -18,7 +22,7 @@ class SweepChoice:
     layers: tuple[int, ...] | None = None
     heads: tuple[int, ...] | None = None
     zones: tuple[str, ...] | None = None
-    budget: float = 1.0
+    budget: Budget = 1.0
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -26,7 +30,7 @@ class StudyChoice:
     #: Names, or entries with choices of their own; see `docs/studies.md`.
     models: Any = None
     datasets: Any = None
-    seeds: tuple[int, ...] = (0,)
+    seeds: tuple[Seed, ...] = (0,)
     #: Hidden during training: `none`, zones' names, or conditions.
     masks: Any = "none"
     #: Named sweeps, or conditions.
@@ -48,19 +52,19 @@ class ReportChoice:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ExplainChoice:
-    question: str | None = None
-    passage: str | None = None
+    question: Verbatim | None = None
+    passage: Verbatim | None = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Config:
+class Config(Checked):
     model: str | None = None
     data: str | None = None
     eval_data: str | None = None
     columns: str | None = None
     language: str | None = None
-    limit: int | None = None
-    seed: int = 0
+    limit: Positive[int] | None = None
+    seed: Seed = 0
     precision: str | None = None
     #: Whether a model keeps the mask that it was trained with.
     trained_mask: bool = True
@@ -80,9 +84,6 @@ class Config:
     explain: ExplainChoice = ExplainChoice()
     prune: Pruning = Pruning()
     hosts: Hosts = Hosts()
-
-    def __post_init__(self) -> None:
-        check_sample(self.limit, self.seed, self.sweep.budget)
 
 
 def default_config() -> ConfigDict:

@@ -1,27 +1,26 @@
 """Sets config fields by their dotted names, from Python values or from text."""
 
 import ast
+import contextlib
 import dataclasses
 import difflib
 import json
-import math
-import os
 import re
 import types
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from mrcjax.config.fields import Config
+from mrcjax.config.fields import Config, Verbatim
 from mrcjax.errors import InputError
+from mrcjax.values import alternatives, bare, checked, field_types
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-_NOUNS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 _LONGEST_RANGE = 10_000
 
 
 def _list_fields(section: type, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, kind in typing.get_type_hints(section).items():
+    for name, kind in field_types(section).items():
         if isinstance(kind, type) and dataclasses.is_dataclass(kind):
             yield from _list_fields(kind, f"{prefix}{name}.")
         else:
@@ -67,48 +66,45 @@ def _nearest(name: str) -> str:
 
 def _checked(name: str, value: Any) -> Any:
     kind = FIELDS[name]
+    value = checked(kind, _parsed(kind, value, name), name)
+    # A config's 3 and 3.0 are one job, with one folder.
+    sort = bare(alternatives(kind)[0])
+    return sort(value) if type(value) is int and sort in (float, bool) else value
+
+
+def _parsed(declared: Any, value: Any, name: str) -> Any:
+    """Reads text as the declared type. What does not read so is left for the check to refuse."""
+    kind, *others = alternatives(declared)
+    sort, is_text = bare(kind), isinstance(value, str)
     if kind is Any:
         return _literal(name, value)
-    if isinstance(kind, types.UnionType):
-        kind = typing.get_args(kind)[0]
-        if value is None or value == "None" or (kind is not str and value in ("none", "null")):
+    if is_text and types.NoneType in others and kind != Verbatim:
+        words = ["None"] if sort is str else ["None", "none", "null"]
+        if value in words or (value == "all" and kind == tuple[int, ...]):
             return None
-    try:
-        return (
-            _listed(typing.get_args(kind)[0], value) if kind not in _NOUNS else _single(kind, value)
-        )
-    except (ValueError, TypeError, KeyError):
-        noun = _NOUNS.get(kind, "a list such as 0,1,4-7" if kind == tuple[int, ...] else "a list")
-        raise InputError(f"{name} must be {noun}, not {value!r}.") from None
+    if sort is tuple and value is not None:
+        return _listed(typing.get_args(kind)[0], value, name)
+    if is_text and sort is bool:
+        return _TRUTH.get(value.lower(), value)
+    for number in (int, float) if is_text and sort in (int, float) else ():
+        with contextlib.suppress(ValueError):
+            return number(value)
+    return value
 
 
-def _single(kind: type, value: Any) -> Any:
-    if kind is str:
-        return os.fspath(value)
-    if kind is bool:
-        return _TRUTH[str(value).lower()]
-    number = float(value)
-    if isinstance(value, bool) or not math.isfinite(number) or kind(number) != number:
-        raise ValueError
-    return kind(number)
-
-
-def _listed(kind: type, value: Any) -> tuple[Any, ...] | None:
-    if kind is int and value == "all":
-        return None
+def _listed(kind: Any, value: Any, name: str) -> list[Any]:
     items = re.findall(r"[^\s,()\[\]'\"]+", value) if isinstance(value, str) else value
     found: list[Any] = []
-    for item in [items] if isinstance(items, int) else items:
-        if kind is int and (ends := re.fullmatch(r"(\d+)-(\d+)", str(item))):
-            first, last = map(int, ends.groups())
-            if not first <= last <= first + _LONGEST_RANGE:
-                raise ValueError
-            found += range(first, last + 1)
+    for item in items if isinstance(items, Iterable) else [items]:
+        ends = re.fullmatch(r"(\d+)-(\d+)", str(item))
+        if bare(kind) is int and ends and 0 <= int(ends[2]) - int(ends[1]) <= _LONGEST_RANGE:
+            found += range(int(ends[1]), int(ends[2]) + 1)
         else:
-            found.append(_single(kind, item))
-    if not found:
-        raise ValueError
-    return tuple(found)
+            found.append(_parsed(kind, item, name))
+    is_numeric = bare(kind) is int
+    if not found or (is_numeric and any(isinstance(each, str) for each in found)):
+        raise InputError(f"{name} must be a list{' such as 0,1,4-7' * is_numeric}, not {value!r}.")
+    return found
 
 
 def _literal(name: str, value: Any) -> Any:

@@ -10,7 +10,8 @@ import numpy as np
 from jaxtyping import Int, UInt8
 
 from mrcjax.data.examples import Example
-from mrcjax.errors import InputError, check_positive
+from mrcjax.errors import InputError
+from mrcjax.values import Checked, Positive
 
 
 class Role(enum.IntFlag):
@@ -71,17 +72,14 @@ class Window:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Windowing:
+class Windowing(Checked, section="windows"):
     """How passages are cut. All three count tokens."""
 
     #: By default, the most that the model takes.
-    length: int | None = None
+    length: Positive[int] | None = None
     #: From one window's start to the next one's (not their overlap).
-    step: int = 128
-    question_length: int = 64
-
-    def __post_init__(self) -> None:
-        check_positive("windows", self, "length", "step", "question_length")
+    step: Positive[int] = 128
+    question_length: Positive[int] = 64
 
     def within(self, most: int) -> "Windowing":
         """These settings for a model that takes `most` tokens."""

@@ -1,20 +1,21 @@
 """A study's `models` and `datasets`, as its config gives them."""
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Any, TypeVar
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal
 
-from mrcjax.errors import InputError, check_choice
+from mrcjax.errors import InputError
 from mrcjax.jobs.folders import folder_name
+from mrcjax.values import Checked, MaybeBlank, Positive, checked, from_record
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class ModelEntry:
+class ModelEntry(Checked):
     name: str
     #: Names its folders. By default, the last part of `name`.
-    label: str = ""
+    label: MaybeBlank = ""
     #: These four replace the study's own for this model. `datasets` holds names.
-    datasets: Any = None
+    datasets: str | list[str] | None = None
     seeds: Any = None
     masks: Any = None
     sweeps: Any = None
@@ -23,25 +24,22 @@ class ModelEntry:
     #: By default, a checkpoint is fine-tuned unless its `config.json` says that it already is.
     train: bool | None = None
     #: `layers`, `width` and `heads`, so that a dry run needs no download.
-    size: Mapping[str, int] | None = None
+    size: Mapping[str, Positive[int]] | None = None
     #: Which of the papers' settings this is, for the report to put their figures beside ours.
-    paper: str | None = None
+    paper: Literal["squad", "cmrc", "bidaf-squad"] | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class DatasetEntry:
+class DatasetEntry(Checked):
     name: str
     eval: str
     train: str | None = None
     #: Trains on a random sample of this size.
-    train_limit: int | None = None
+    train_limit: Positive[int] | None = None
     #: Config fields that differ for this dataset, such as `language`.
     config: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     #: Windows in `train` and `eval`, and their mean `tokens`, so that a dry run needs no download.
-    size: Mapping[str, int] | None = None
-
-
-Entry = TypeVar("Entry", ModelEntry, DatasetEntry)
+    size: Mapping[str, Positive[int]] | None = None
 
 
 def listed(value: Any) -> list[Any]:
@@ -53,31 +51,23 @@ def listed(value: Any) -> list[Any]:
 
 def model_entries(specs: Any) -> list[ModelEntry]:
     entries = []
-    for spec in listed(specs):
-        entry = _entry(ModelEntry, {"name": spec} if isinstance(spec, str) else spec)
+    for where, spec in _entries(specs, "study.models"):
+        entry = from_record(ModelEntry, {"name": spec} if isinstance(spec, str) else spec, where)
         entries.append(dataclasses.replace(entry, label=folder_name(entry.label or entry.name)))
     return entries
 
 
 def dataset_entries(specs: Any) -> dict[str, DatasetEntry]:
     entries: dict[str, DatasetEntry] = {}
-    for spec in listed(specs):
+    for where, spec in _entries(specs, "study.datasets"):
         fields = {"name": folder_name(spec), "eval": spec} if isinstance(spec, str) else spec
-        entry = _entry(DatasetEntry, fields)
+        entry = from_record(DatasetEntry, fields, where)
         if folder_name(entry.name) in map(folder_name, entries):
             raise InputError(f"Two of the study's datasets are named {entry.name!r}.")
         entries[entry.name] = entry
     return entries
 
 
-def _entry(kind: type[Entry], spec: Any) -> Entry:
-    noun = "model" if kind is ModelEntry else "dataset"
-    if not isinstance(spec, Mapping):
-        raise InputError(f"A study's {noun} is a name or a dictionary, not {spec!r}.")
-    fields = {field.name: field for field in dataclasses.fields(kind)}
-    for key in spec:
-        check_choice(f"key of a study's {noun}:", key, fields)
-    for key in fields.keys() & {"name", "eval"}:
-        if not isinstance(spec.get(key), str):
-            raise InputError(f"The study's {noun} {dict(spec)} needs {key!r}, as text.")
-    return kind(**spec)
+def _entries(specs: Any, field: str) -> Iterator[tuple[str, Any]]:
+    for at, spec in enumerate(listed(specs)):
+        yield f"{field}[{at}]", checked(str | Mapping, spec, f"{field}[{at}]")

@@ -110,9 +110,8 @@ def _combinations(
         check_choice("dataset of the study:", name, datasets)
     masks = listed(config.study.masks if model.masks is None else model.masks)
     own = config if model.seeds is None else override(config, {"study.seeds": model.seeds})
-    return itertools.product(
-        [datasets[name] for name in names], [mask or "none" for mask in masks], own.study.seeds
-    )
+    masks = ["none" if mask is None else mask for mask in masks]
+    return itertools.product([datasets[name] for name in names], masks, own.study.seeds)
 
 
 def _same_training(one: DatasetEntry, other: DatasetEntry) -> bool:

@@ -100,6 +100,8 @@ class _Sizer:
         if size := dataset.size:
             if not {split, "tokens"} <= size.keys():
                 raise InputError(f"The size of {dataset.name!r} needs {split!r} and 'tokens'.")
+            if size["tokens"] < sum(map(len, model.tokenizer.separators)) + 2:
+                raise InputError(f"The size of {dataset.name!r} has too few 'tokens' for any text.")
             return min(size[split], limit or math.inf), min(size["tokens"], windowing.tokens)
         key = f"{job.model.label} {dataset.name} {split}"
         if key not in self._counts:

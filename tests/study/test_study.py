@@ -99,7 +99,16 @@ def test_shards_and_filters_divide_the_jobs(config):
         ({"only": "maks=p2q"}, "Did you mean 'mask'"),
         ({"models": [{"name": "a", "sweep": "grid"}]}, "Did you mean 'sweeps'"),
         ({"models": [{"name": f"{org}/bert", "train": True} for org in "ab"]}, "share the label"),
-        ({"datasets": [{"name": "squad"}]}, "needs 'eval'"),
+        ({"datasets": [{"name": "squad"}]}, "eval is missing"),
+        ({"models": [{"name": "a", "train": "no"}]}, r"models\[0\]: train must be true or false"),
+        ({"models": [{"name": "a", "label": 3}]}, "label must be text"),
+        ({"models": [{"name": "a", "size": {"layers": "2"}}]}, "must be a whole number"),
+        ({"models": [{"name": "a", "config": ["limit"]}]}, "config must be a dictionary"),
+        ({"models": [{"name": "a", "seeds": [-1]}]}, "from 0 to"),
+        ({"models": [{"name": "a", "paper": "sqad"}]}, "Did you mean 'squad'"),
+        ({"models": [None]}, "must be text or a dictionary"),
+        ({"datasets": [{"name": "a", "eval": ""}]}, "eval is empty"),
+        ({"datasets": [{"name": "a", "eval": "e", "train_limit": 0.5}]}, "whole number"),
     ],
 )
 def test_a_faulty_study_is_refused_with_the_cause(config, study, cause):
