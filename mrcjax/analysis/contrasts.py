@@ -1,6 +1,7 @@
 """Differences of effects: between two runs, and between a joint condition and its parts."""
 
 import dataclasses
+import logging
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,49 +11,59 @@ import pandas as pd
 from mrcjax.analysis.changes import Changes, changes_of
 from mrcjax.analysis.groups import RunGroup, Runs, Sample, group_runs
 from mrcjax.analysis.intervals import estimate
+from mrcjax.analysis.pairing import same_questions
+from mrcjax.analysis.pooling import disputed_names
 from mrcjax.analysis.results import describe, interval_columns, scale_of
 from mrcjax.errors import InputError
 from mrcjax.store.run import METRICS
 from mrcjax.zones.conditions import Condition, Part
 from mrcjax.zones.zones import FOUR_ZONES, ZONES
 
+_log = logging.getLogger(__name__)
 #: The built-in zones that are unions of others.
 _UNIONS = {"all": FOUR_ZONES, "special": ("cls", "mid_sep", "end_sep")}
 
 
-def compare(first: Runs, second: Runs) -> pd.DataFrame:
-    """Second minus first, on the conditions and question ids that they share.
+def compare(first: Runs, second: Runs, *, trust_ids: bool = False) -> pd.DataFrame:
+    """Second minus first, on the conditions and questions that they share.
 
     The `baseline` row has the difference of the two baselines, and every other row the difference
     of that condition's two deltas: `em_difference`, with `_low`, `_high`, `em_p` and
     `em_significant`, and the same for the other metrics. Each side may be several seeds.
+
+    Questions are paired by id. Ids that only number the rows must come with the same texts,
+    unless `trust_ids` says that one file translates the other.
     """
     one, other = _only_group(first), _only_group(second)
-    shared = [condition for condition in one.conditions if condition in other.conditions]
-    samples = [
-        side.sample().of_conditions([side.conditions.index(each) for each in shared])
+    ids = same_questions(one, other, trust_ids)
+    if disputed := disputed_names([*one.runs, *other.runs]):
+        _log.warning(
+            "Left out, as not known to hide the same on both sides: %s. A mask function is known "
+            "again only on the same questions, cut into the same tokens.",
+            ", ".join(map(repr, disputed)),
+        )
+    shared = [e for e in one.conditions if e in other.conditions and e.name not in disputed]
+    samples = (
+        side.sample()
+        .of_conditions([side.conditions.index(each) for each in shared])
+        .of_examples(side.ids.get_indexer(ids))
         for side in (one, other)
-    ]
-    ids = [pd.Index(side.examples(["id"])["id"]) for side in (one, other)]
-    if ids[0].intersection(ids[1]).empty:
-        raise InputError(f"{first} and {second} share no question id, so they cannot be paired.")
-    return pd.concat([describe(shared), differences(samples, ids)], axis=1)
+    )
+    return pd.concat([describe(shared), differences(*samples)], axis=1)
 
 
 def _only_group(runs: Runs) -> RunGroup:
     found = group_runs(runs)
     if len(found) > 1:
-        raise InputError(f"{runs} holds {len(found)} settings. Give one run, or the seeds of one.")
+        raise InputError(
+            f"{runs} holds {len(found)} groups of runs that are not pooled, such as "
+            f"{found[0].name!r} and {found[1].name!r}. Give one run, or the seeds of one."
+        )
     return found[0]
 
 
-def differences(samples: Sequence[Sample], ids: Sequence[pd.Index]) -> pd.DataFrame:
-    """Second minus first, for two samples of the same conditions."""
-    shared = ids[0].intersection(ids[1])
-    first, second = (
-        sample.of_examples(own.get_indexer(shared))
-        for sample, own in zip(samples, ids, strict=True)
-    )
+def differences(first: Sample, second: Sample) -> pd.DataFrame:
+    """Second minus first, for two samples of the same conditions and questions."""
     # Seeds are paired in order. A lone seed is set against each of the other side's.
     counts = len(first.probability), len(second.probability)
     seeds = slice(max(counts) if 1 in counts else min(counts))
@@ -94,7 +105,7 @@ def group_interactions(group: RunGroup, sample: Sample) -> pd.DataFrame:
     }
     for metric in METRICS:
         columns |= _interaction_columns(sample, metric, joints)
-    return pd.DataFrame(columns | group.labels)
+    return pd.DataFrame(columns | group.columns)
 
 
 def _interaction_columns(

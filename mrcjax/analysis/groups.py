@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
+import itertools
 import os
+import pathlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -11,6 +13,7 @@ import pandas as pd
 from etils import epath
 from jaxtyping import Float, Int
 
+from mrcjax.analysis.pooling import Traits, pool, seed_of
 from mrcjax.errors import InputError
 from mrcjax.files import PathLike, as_path
 from mrcjax.store.run import METRICS, Run, open_run
@@ -45,7 +48,32 @@ class Sample:
 class RunGroup:
     """One model, dataset and train-time mask, over one seed or more."""
 
-    runs: tuple[Run, ...]
+    runs: Sequence[Run]
+    traits: Traits
+    #: The baseline comes first.
+    conditions: list[Condition]
+    #: From its folder's path, where another group has the same short labels.
+    place: str = ""
+
+    @property
+    def subject(self) -> str:
+        return f"{_short_name(self.labels['model'])} on {_short_name(self.labels['dataset'])}"
+
+    @property
+    def is_masked(self) -> bool:
+        """Whether its model was trained with something hidden."""
+        return self.labels["mask"] != "none"
+
+    @property
+    def name(self) -> str:
+        """No two groups that were found together have the same."""
+        trained = f", trained without {self.labels['mask']}" * self.is_masked
+        return self.subject + trained + f" ({self.place})" * bool(self.place)
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """How a table says whose a row is."""
+        return self.labels | {"group": self.name}
 
     @property
     def record(self) -> dict[str, Any]:
@@ -65,6 +93,11 @@ class RunGroup:
         return self.record["data"]["language"]
 
     @property
+    def no_answer(self) -> bool:
+        """Whether "no answer" competed with the spans."""
+        return bool(self.traits.get("decoding.no_answer"))
+
+    @property
     def seeds(self) -> list[int | None]:
         return list(dict.fromkeys(map(seed_of, self.runs)))
 
@@ -73,8 +106,8 @@ class RunGroup:
         return min(run.budget for run in self.runs)
 
     @functools.cached_property
-    def conditions(self) -> list[Condition]:
-        return list({each.name: each for run in self.runs for each in run.conditions}.values())
+    def ids(self) -> pd.Index:
+        return pd.Index(self.examples(["id"])["id"])
 
     def examples(
         self, columns: Sequence[str] | None = None, ids: Sequence[str] | None = None
@@ -94,12 +127,12 @@ class RunGroup:
             scores = self.runs[0].scores()
             arrays = [getattr(scores, field)[None] for field in _FIELDS]
         else:
-            arrays = list(self._lined_up(pd.Index(examples["id"])))
+            arrays = list(self._lined_up())
         passages = pd.factorize(examples["passage_id"])[0]
         return Sample(dict(zip(METRICS, arrays, strict=False)), arrays[-1], passages)
 
-    def _lined_up(self, ids: pd.Index) -> Float[np.ndarray, "field seed condition example"]:
-        names = pd.Index([condition.name for condition in self.conditions])
+    def _lined_up(self) -> Float[np.ndarray, "field seed condition example"]:
+        names, ids = pd.Index([condition.name for condition in self.conditions]), self.ids
         arrays = np.full((len(_FIELDS), len(self.seeds), len(names), len(ids)), np.nan, np.float32)
         # Where runs overlap, the one with the largest budget has the last word.
         for run in sorted(self.runs, key=lambda run: run.budget):
@@ -114,37 +147,44 @@ class RunGroup:
         return arrays
 
 
-def seed_of(run: Run) -> int | None:
-    return run.record["labels"]["seed"]
-
-
 def group_runs(runs: Runs) -> list[RunGroup]:
-    """Pools the runs that differ only in their seed, or in the conditions they hold."""
-    groups: list[list[Run]] = []
-    for run in find_runs(runs):
-        members = next((each for each in groups if all(_agree(run, other) for other in each)), None)
-        if members is None:
-            groups.append([run])
-        else:
-            members.append(run)
-    return [RunGroup(tuple(sorted(each, key=lambda run: seed_of(run) or 0))) for each in groups]
+    """Groups and conditions stand in the order given, on which no figure or name depends."""
+    found, groups = find_runs(runs), []
+    for members, traits in pool(found):
+        conditions = {each: None for run in found if run in members for each in run.conditions}
+        groups.append(RunGroup(members, traits, list(conditions)))
+    names = [group.name for group in groups]
+    return [
+        dataclasses.replace(group, place=_place(group, [e for e in groups if e.name == name]))
+        if names.count(name) > 1
+        else group
+        for group, name in zip(groups, names, strict=True)
+    ]
 
 
-def _agree(run: Run, other: Run) -> bool:
-    def shared(run: Run) -> list[dict[str, Any]]:
-        labels, identity = run.record["labels"], run.record["identity"]
-        return [
-            {key: value for key, value in labels.items() if key != "seed"},
-            {key: value for key, value in identity.items() if key not in ("model", "seed")},
-        ]
+def _place(group: RunGroup, namesakes: Sequence[RunGroup]) -> str:
+    """Its first folder's name if that tells it from the others', or else the part that does."""
+    paths = [each.runs[0].folder.resolve().parts for each in namesakes]
+    own = paths[namesakes.index(group)]
+    if len({path[-1] for path in paths}) == len(paths):
+        return own[-1]
+    start, end = _shared_length(paths), _shared_length([path[::-1] for path in paths])
+    return "/".join(own[start : len(own) - end]) or "."
 
-    if shared(run) != shared(other):
-        return False
-    models = [each.record["identity"].get("model") for each in (run, other)]
-    if seed_of(run) == seed_of(other) and models[0] != models[1]:
-        return False
-    theirs = {each["name"]: each for each in other.record["conditions"]}
-    return all(theirs.get(each["name"], each) == each for each in run.record["conditions"])
+
+def _shared_length(paths: Sequence[tuple[str, ...]]) -> int:
+    levels = zip(*paths, strict=False)
+    return len(list(itertools.takewhile(lambda names: len(set(names)) == 1, levels)))
+
+
+def _short_name(label: object) -> str:
+    """A model's or a file's name without its owner or folders."""
+    name = str(label)
+    path = pathlib.PurePosixPath(name)
+    if name.startswith("tfds:") or not path.name:
+        return name
+    # Every model that we train is saved in a folder called "model".
+    return "/".join(path.parts[-2:]) if path.name == "model" else path.name
 
 
 def find_runs(runs: Runs) -> list[Run]:

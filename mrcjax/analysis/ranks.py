@@ -1,14 +1,18 @@
 """Whether a zone's higher scores matter more than its lower ones: the zone paper's Table 3."""
 
+import collections
+import dataclasses
+from typing import Any
+
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from mrcjax.analysis.changes import changes_of
 from mrcjax.analysis.groups import RunGroup, Runs, Sample, group_runs
-from mrcjax.analysis.results import describe
 from mrcjax.errors import InputError, unknown
 from mrcjax.store.run import METRICS
+from mrcjax.zones.conditions import Condition, Part
 
 _FEWEST_RANKS = 3
 
@@ -21,28 +25,34 @@ def rank_correlations(runs: Runs, metric: str = "em") -> pd.DataFrame:
     """
     if metric not in METRICS:
         raise unknown("metric", metric, METRICS)
-    found = [group_correlations(group, group.sample(), metric) for group in group_runs(runs)]
-    if all(table.empty for table in found):
-        raise InputError("No zone has three ranks or more in these runs. Run the sweep `kth`.")
-    return pd.concat([table for table in found if not table.empty], ignore_index=True)
-
-
-def group_correlations(group: RunGroup, sample: Sample, metric: str) -> pd.DataFrame:
-    ranked = describe(group.conditions).dropna(subset="kth")
     rows = []
-    for (zone, layers, heads), members in ranked.groupby(["zone", "layers", "heads"], sort=False):
-        if members["kth"].nunique() >= _FEWEST_RANKS:
-            changes = changes_of(sample.of_conditions([0, *members.index]), metric).weighted[:, 1:]
-            found = pd.Series([_pearson(members["kth"].to_numpy(float), seed) for seed in changes])
-            place = {"zone": zone, "layers": layers, "heads": heads}
-            spread = {"correlation": found.mean(), "deviation": found.std(), "seeds": found.count()}
-            rows.append(place | spread | group.labels)
+    for group in group_runs(runs):
+        for part, figures in group_correlations(group, group.sample(), metric).items():
+            described = Condition(part.name, (part,)).columns()
+            place = {key: described[key] for key in ("zone", "layers", "heads")}
+            rows.append(place | figures | group.columns)
+    if not rows:
+        raise InputError("No zone has three ranks or more in these runs. Run the sweep `kth`.")
     return pd.DataFrame(rows)
 
 
-def _pearson(
-    ranks: Float[np.ndarray, " rank"], changes: Float[np.ndarray, "rank example"]
-) -> float:
+def group_correlations(group: RunGroup, sample: Sample, metric: str) -> dict[Part, dict[str, Any]]:
+    """By the zone, in its layers and heads, whose ranks were hidden in turn."""
+    families: dict[Part, dict[int, int]] = collections.defaultdict(dict)
+    for row, condition in enumerate(group.conditions):
+        if len(condition.parts) == 1 and (kth := condition.parts[0].kth):
+            families[dataclasses.replace(condition.parts[0], kth=None)][row] = kth
+    correlations = {}
+    for part, ranks in families.items():
+        if len(set(ranks.values())) >= _FEWEST_RANKS:
+            changes = changes_of(sample.of_conditions([0, *ranks]), metric).weighted[:, 1:]
+            found = pd.Series([_pearson(np.array([*ranks.values()]), seed) for seed in changes])
+            figures = {"correlation": found.mean(), "deviation": found.std()}
+            correlations[part] = figures | {"seeds": found.count()}
+    return correlations
+
+
+def _pearson(ranks: Int[np.ndarray, " rank"], changes: Float[np.ndarray, "rank example"]) -> float:
     # Only questions that every rank has finished, so that the totals are comparable.
     totals = changes[:, ~np.isnan(changes).any(0)].sum(1, np.float64)
     return float(np.corrcoef(ranks, totals)[0, 1]) if np.ptp(totals) > 1e-6 else np.nan

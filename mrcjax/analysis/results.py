@@ -19,7 +19,8 @@ def results(runs: Runs) -> pd.DataFrame:
 
     For each of `em`, `f1` (in percent) and `gold_logprob` (in nats): its value, `_delta` (condition
     minus baseline), `_delta_low` and `_delta_high` (95%), `_p`, and `_significant` (after
-    Benjamini–Hochberg correction within the setting and metric).
+    Benjamini–Hochberg correction within the setting and metric). The column `group` tells apart
+    the rows of runs that are not pooled.
 
     >>> results("runs/first").sort_values("em_delta").head()
     """
@@ -39,7 +40,7 @@ def group_results(group: RunGroup, sample: Sample) -> pd.DataFrame:
     for metric in METRICS:
         columns |= _metric_columns(sample, metric)
     columns |= {**group.labels, "seeds": finished.any(-1).sum(0)}
-    columns["estimated"] = (sample.probability < 1).any((0, 2))
+    columns |= {"estimated": (sample.probability < 1).any((0, 2)), "group": group.name}
     return pd.concat([describe(group.conditions), pd.DataFrame(columns)], axis=1)
 
 

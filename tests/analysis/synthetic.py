@@ -53,6 +53,10 @@ def write_synthetic(
     language="en",
     family="bert",
     pieces=3,
+    identity=None,
+    training=None,
+    masks=None,
+    name=None,
     **labels,
 ):
     """`em` and `probability` are [condition, example]; `em` is drawn from `rate` if not given."""
@@ -66,9 +70,20 @@ def write_synthetic(
     em = np.asarray(em, float)
     probability = np.ones(shape) if probability is None else np.asarray(probability)
     description = {
-        "identity": {"model": f"{labels['model']} {labels['seed']}", "data": labels["dataset"]},
+        "identity": {
+            "model": f"{labels['model']} {labels['seed']}",
+            "data": labels["dataset"],
+            **(identity or {}),
+        },
         "config": {},
-        "model": {"name": labels["model"], "family": family, "layers": layers, "heads": heads},
+        "model": {
+            "name": name or labels["model"],
+            "family": family,
+            "layers": layers,
+            "heads": heads,
+            **({"training": training} if training else {}),
+        },
+        "masks": masks or {},
         "data": {"name": labels["dataset"], "language": language, "examples": len(examples)},
         "labels": labels,
         "sampling": {"budget": 1.0 if (probability == 1).all() else 0.25, "scale": None},

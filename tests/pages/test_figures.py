@@ -52,3 +52,10 @@ def test_a_studys_layer_maps_are_numbered_by_what_they_compare(tmp_path):
 def test_a_curve_is_saved_as_png(tmp_path):
     save_curve(tmp_path / "new/loss.png", [1, 2], {"a": [3, 2], "b": [2, 1]}, "step", "loss")
     assert (tmp_path / "new/loss.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_groups_whose_names_differ_only_in_signs_get_files_of_their_own(tmp_path):
+    for index, model in enumerate(["a+b", "a-b", "c"]):
+        write_synthetic(tmp_path / str(index), "each_head", 8, model=model)
+    names = [name for name, _ in named_figures(Report.of(tmp_path).maps, paper=False)]
+    assert len(set(names)) == 3 and names[2] == "each_head_c-on-made-up"

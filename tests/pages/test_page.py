@@ -96,3 +96,16 @@ def test_a_place_that_cannot_take_the_report_is_refused(tmp_path):
         write_report(run, tmp_path)
     with pytest.raises(InputError, match="is a file"):
         write_report(run, tmp_path / "out.html", figures=tmp_path / "run.json")
+
+
+@pytest.mark.parametrize(("no_answer", "said"), [(True, "competed"), (False, "did not compete")])
+def test_the_page_says_whether_no_answer_competed(tmp_path, no_answer, said):
+    run = write_synthetic(tmp_path, ["p2"], 8, identity={"decoding.no_answer": no_answer})
+    assert f"“No answer” {said} with" in render(Report.of(run))
+
+
+def test_the_page_says_why_runs_of_the_same_labels_are_not_pooled(tmp_path):
+    for seed, steps in enumerate([20, 40]):
+        write_synthetic(tmp_path / str(seed), ["p2"], 8, seed=seed, training={"train.steps": steps})
+    said = "These differ in training.train.steps: tiny on made-up (0); tiny on made-up (1)."
+    assert said in render(Report.of(tmp_path))

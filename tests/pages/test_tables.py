@@ -60,3 +60,29 @@ def test_latex_escapes_names_and_has_even_rows(tmp_path):
     assert r"50\% of \textbackslash{}x\_\&" in latex and latex.isascii()
     rows = [line for line in latex.splitlines() if line.endswith(r"\\") and "multicol" not in line]
     assert [row.count(" & ") for row in rows] == [2, 2, 2]
+
+
+def test_a_mask_is_set_against_the_model_that_its_own_recipe_trained(tmp_path):
+    for steps, mask, right in [(20, "none", 1), (40, "none", 0), (40, "q2", 0), (60, "q2", 1)]:
+        training = {"train.steps": steps, "train.mask": mask}
+        options = {"em": [[right] * 8], "mask": mask, "seed": 0, "training": training}
+        write_synthetic(tmp_path / f"{mask}{steps}", [], 8, **options)
+    table = table_of(tmp_path, "trained")
+    changes = to_frame(table).set_index("hidden")["EM change"]
+    assert changes.dropna().to_dict() == {"q2 (q240)": 0}
+    assert "(q260) has no change" in " ".join(table.notes)
+
+
+def test_a_mask_is_not_set_against_other_questions_of_the_same_name(tmp_path):
+    for mask in ("none", "q2"):
+        write_synthetic(tmp_path / mask, [], 8, mask=mask, identity={"data": f"file of {mask}"})
+    assert "EM change" not in to_frame(table_of(tmp_path, "trained"))
+
+
+def test_control_characters_in_names_reach_neither_latex_nor_figures(tmp_path):
+    sweep = [{"zone": "p2", "layers": [layer]} for layer in range(3)]
+    sweep.append({"name": "a\x1b[2J\r\n\nb", "zone": "p2q", "layers": [0, 1]})
+    write_synthetic(tmp_path, sweep, 8, model="tiny\x07")
+    latex = to_latex(table_of(tmp_path, "conditions"))
+    assert latex.replace("\n", "").isprintable() and "\n\n" not in latex
+    assert Report.of(tmp_path).maps[0].panels[0].owner.title == r"tiny\x07 on made-up"

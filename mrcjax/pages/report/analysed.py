@@ -1,16 +1,14 @@
 """All that the report shows of one setting, so that its answers need not stay in memory."""
 
-import collections
 import dataclasses
-import pathlib
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mrcjax.analysis.contrasts import group_interactions
-from mrcjax.analysis.groups import RunGroup, Runs, Sample, group_runs, seed_of
+from mrcjax.analysis.groups import RunGroup, Runs, Sample, group_runs
+from mrcjax.analysis.pooling import seed_of
 from mrcjax.analysis.question_types import LANGUAGES
 from mrcjax.analysis.ranks import group_correlations
 from mrcjax.analysis.results import group_results
@@ -18,19 +16,20 @@ from mrcjax.analysis.slices import Subsets, sliced_results, type_subsets
 from mrcjax.pages.report import published
 from mrcjax.pages.report.flips import Flips, find_flips
 from mrcjax.pages.report.layout import Layout, lay_out
+from mrcjax.pages.wording import printable
 from mrcjax.store.run import METRICS
+from mrcjax.zones.conditions import Condition, Part
 
 #: A question type with fewer questions gets no heat map.
 FEWEST_OF_A_TYPE = 5
 
-#: A row of the results, with `cell`: its name in the page.
+#: A row of the results, with `cell`, its name in the page, and its condition's `parts`.
 ResultRow = dict[str, Any]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Analysed:
     group: RunGroup
-    title: str
     layout: Layout
     results: pd.DataFrame
     #: One per condition, over all questions and over those of each type.
@@ -38,12 +37,15 @@ class Analysed:
     rows_by_type: dict[str, list[ResultRow]]
     flips: dict[str, Flips]
     interactions: pd.DataFrame
-    correlations: dict[str, pd.DataFrame]
+    correlations: dict[str, dict[Part, dict[str, Any]]]
     #: The baseline's figures alone, for comparing settings.
     baseline: Sample
-    ids: pd.Index
     #: The share of the planned pairs that are done.
     finished: float
+
+    @property
+    def title(self) -> str:
+        return printable(self.group.name)
 
     @property
     def has_sweep(self) -> bool:
@@ -63,28 +65,26 @@ def analyse(runs: Runs) -> list[Analysed]:
     """The papers' settings come first."""
     papers = {paper: place for place, paper in enumerate(published.TRAINED)}
     found = sorted(group_runs(runs), key=lambda each: papers.get(each.paper, len(papers)))
-    titled = enumerate(zip(found, _titles(found), strict=True))
-    return [_analyse(index, group, title) for index, (group, title) in titled]
+    return [_analyse(index, group) for index, group in enumerate(found)]
 
 
-def _analyse(index: int, group: RunGroup, title: str) -> Analysed:
+def _analyse(index: int, group: RunGroup) -> Analysed:
     sample, layout = group.sample(), lay_out(group)
     results = group_results(group, sample)
-    rows = _rows(results, f"{index}")
+    rows = _rows(results, group.conditions, f"{index}")
     flips = {row["cell"]: find_flips(sample, place) for place, row in enumerate(rows) if place}
 
     subsets = _type_subsets(group, layout)
     by_type = {}
     if subsets:
         for name, table in sliced_results(group, sample, subsets).groupby("slice", sort=False):
-            by_type[str(name)] = _rows(table, f"{index}.{name}")
+            by_type[str(name)] = _rows(table, group.conditions, f"{index}.{name}")
     for name, typed in by_type.items():
         for place in rows_shown_by_type(layout).values():
             flips[typed[place]["cell"]] = find_flips(sample, place, subsets[name])
 
     return Analysed(
         group,
-        title,
         layout,
         results,
         rows,
@@ -93,14 +93,13 @@ def _analyse(index: int, group: RunGroup, title: str) -> Analysed:
         group_interactions(group, sample),
         {metric: group_correlations(group, sample, metric) for metric in METRICS},
         sample.of_conditions([0]),
-        pd.Index(group.examples(["id"])["id"]),
         _finished(group, sample),
     )
 
 
-def _rows(table: pd.DataFrame, prefix: str) -> list[ResultRow]:
+def _rows(table: pd.DataFrame, conditions: list[Condition], prefix: str) -> list[ResultRow]:
     rows = enumerate(table.to_dict("records"))
-    return [{**row, "cell": f"{prefix}.{place}"} for place, row in rows]
+    return [{**row, "cell": f"{prefix}.{at}", "parts": conditions[at].parts} for at, row in rows]
 
 
 def rows_shown_by_type(layout: Layout) -> dict[tuple[str | int, int], int]:
@@ -126,27 +125,3 @@ def _finished(group: RunGroup, sample: Sample) -> float:
         rows = [places[condition.name] for condition in run.conditions]
         planned[seed, rows] = np.maximum(planned[seed, rows], run.size)
     return min(done.sum() / planned.sum(), 1.0)
-
-
-def short_name(name: str) -> str:
-    """A model's or a file's name without its owner or folders."""
-    path = pathlib.PurePosixPath(name)
-    if name.startswith("tfds:") or not path.name:
-        return name
-    # Every model that we train is saved in a folder called "model".
-    return "/".join(path.parts[-2:]) if path.name == "model" else path.name
-
-
-def _titles(found: Sequence[RunGroup]) -> list[str]:
-    def title(group: RunGroup) -> str:
-        labels = group.labels
-        trained = "" if labels["mask"] == "none" else f", trained without {labels['mask']}"
-        return f"{short_name(labels['model'])} on {short_name(labels['dataset'])}{trained}"
-
-    counts = collections.Counter(map(title, found))
-    titles = [
-        title(each) + (f" ({each.runs[0].folder.name})" if counts[title(each)] > 1 else "")
-        for each in found
-    ]
-    repeated = [titles.count(text) > 1 for text in titles]
-    return [f"{text} #{at + 1}" if repeated[at] else text for at, text in enumerate(titles)]

@@ -7,6 +7,7 @@ import pandas as pd
 from etils import epath
 
 from mrcjax.files import write_whole
+from mrcjax.identity import digest
 from mrcjax.pages.report import published
 from mrcjax.pages.report.analysed import Analysed
 from mrcjax.pages.report.heatmaps import HeatMap, Panel
@@ -29,7 +30,8 @@ def save_tables(
     write_whole(folder / "results.csv", to_csv(pd.concat([each.results for each in analysed])))
     typed = [row for each in analysed for rows in each.rows_by_type.values() for row in rows]
     if typed:
-        write_whole(folder / "question_types.csv", to_csv(pd.DataFrame(typed).drop(columns="cell")))
+        sliced = pd.DataFrame(typed).drop(columns=["cell", "parts"])
+        write_whole(folder / "question_types.csv", to_csv(sliced))
     for table in tables:
         name = "_".join(filter(None, [_name(table.kind, paper), table.metric]))
         write_whole(folder / f"{name}.csv", to_csv(to_frame(table)))
@@ -52,14 +54,22 @@ def _name(kind: str, paper: bool) -> str:
 
 def named_figures(maps: Sequence[HeatMap], paper: bool) -> Iterator[tuple[str, list[Panel]]]:
     kinds = collections.Counter(each.kind for each in maps)
+    slugs = _slugs({each.owner.title for each in maps if each.owner})
     for each in maps:
         name = _name(each.kind, paper)
         if paper and each.kind == "layers":
             yield from _layer_figures(each.panels)
         elif each.owner and kinds[each.kind] > 1:
-            yield f"{name}_{slug(each.owner.title)}", each.panels
+            yield f"{name}_{slugs[each.owner.title]}", each.panels
         else:
             yield name, each.panels
+
+
+def _slugs(titles: set[str]) -> dict[str, str]:
+    """Titles may differ only in their case, their signs or their ends, which a slug drops."""
+    counts = collections.Counter(map(slug, titles))
+    longer = {title: f"{slug(title[-70:])}-{digest(title)[:6]}" for title in titles}
+    return {title: slug(title) if counts[slug(title)] == 1 else longer[title] for title in titles}
 
 
 def _layer_figures(panels: list[Panel]) -> Iterator[tuple[str, list[Panel]]]:

@@ -55,6 +55,7 @@ def render(panels: Sequence[Panel], metric: Measure, paper: bool) -> dict[str, b
 
 def draw(panels: Sequence[Panel], metric: Measure, paper: bool) -> Figure:
     """Placed by hand, in inches: a layout engine would take several times as long."""
+    notes = _notes(panels, paper)
     panels = [_as_in_paper(panel) for panel in panels] if paper else panels
     labels = [str(label) for panel in panels for label in panel.down]
     margin = 0.42 + 0.06 * max(map(len, labels))
@@ -68,7 +69,6 @@ def draw(panels: Sequence[Panel], metric: Measure, paper: bool) -> Figure:
     height = _TITLE + _CELL_HEIGHT * max(len(panel.down) for panel in panels) + _BELOW
     lines = math.ceil(len(panels) / max(1, _MOST_WIDTH // width))
     columns = math.ceil(len(panels) / lines)
-    notes = _notes(panels, paper)
     size = max(width * columns, _LEAST_WIDTH), height * lines + _FOOT + 0.13 * len(notes)
     figure = Figure(size)
 
@@ -117,7 +117,7 @@ def _title(panel: Panel) -> str:
 
 def _notes(panels: Sequence[Panel], paper: bool) -> list[str]:
     notes = [f"Bold: significant after correction. Layers and heads count from {int(paper)}."]
-    if any("ALL†" in panel.across for panel in panels):
+    if paper and any("all" in panel.down for panel in panels):
         notes.append(f"† {ALL_IS_OURS}")
     if any(panel.owner.estimated for panel in panels):
         notes.append("Estimates: only a sample of the question × condition pairs was decoded.")

@@ -6,11 +6,12 @@ from mrcjax.pages.report.analysed import Analysed, ResultRow
 from mrcjax.pages.report.layout import Spread
 from mrcjax.pages.report.trained import Ablation
 from mrcjax.pages.wording import METRICS, ZONE_MEANINGS, Measure, counted, listed, number, spans
+from mrcjax.zones.zones import ZONES
 
 #: An effect whose whole interval lies within this many points of zero counts as small.
 _SMALL = 2.0
 _MOST_NAMED = 3
-_UNIONS = ("all", "head")
+_UNIONS = (ZONES["all"], ZONES["head"])
 
 
 def findings(analysed: Analysed) -> list[str]:
@@ -31,7 +32,7 @@ def findings(analysed: Analysed) -> list[str]:
 def ablation_findings(ablation: Ablation) -> list[str]:
     metric = METRICS[0]
     rows = [
-        {**ablation.differences[each.title], "condition": each.group.labels["mask"]}
+        {**ablation.differences[each.title], "condition": ablation.label(each)}
         for each in ablation.members
         if each.title in ablation.differences
     ]
@@ -86,7 +87,7 @@ def _rows(analysed: Analysed, spreads: Sequence[Spread]) -> list[ResultRow]:
 
 def _single_zones_first(losses: list[ResultRow]) -> list[ResultRow]:
     """Hiding everything costs most, which is no news."""
-    return [row for row in losses if row["zone"] not in _UNIONS] or losses
+    return [row for row in losses if row["parts"][0].zone not in _UNIONS] or losses
 
 
 def _whole(analysed: Analysed, metric: Measure) -> Iterator[str]:
@@ -106,15 +107,16 @@ def _layers(analysed: Analysed, metric: Measure) -> Iterator[str]:
         if not losses:
             continue
         worst, detail = losses[0], f" ({spread.detail})" * bool(spread.detail)
-        zone = worst["zone"] if analysed.layout.whole else _explained(worst["zone"])
-        single = "" if worst["zone"] in _UNIONS else " for a single zone"
+        (part,) = worst["parts"]
+        zone = part.zone.name if analysed.layout.whole else _explained(part.zone.name)
+        single = "" if part.zone in _UNIONS else " for a single zone"
         yield (
             f"Layer by layer{detail}, the largest loss{single} is from hiding {zone} in layer "
-            f"{worst['layers']}: {_size(worst, metric)}."
+            f"{part.layers[0]}: {_size(worst, metric)}."
         )
         layers: dict[str, list[int]] = {}
-        for row in losses:
-            layers.setdefault(row["zone"], []).append(int(row["layers"]))
+        for (part,) in (row["parts"] for row in losses):
+            layers.setdefault(part.zone.name, []).extend(part.layers)
         if len(losses) > 1:
             needs = [f"{zone} in {spans('layer', each)}" for zone, each in layers.items()]
             yield f"The loss is clear for {'; '.join(needs)}."
@@ -133,10 +135,9 @@ def _small(analysed: Analysed) -> Iterator[str]:
 
 
 def _heads(analysed: Analysed, metric: Measure) -> Iterator[str]:
-    grids = analysed.layout.of_kind("grid")
     families = {
-        "Switching one head off": [each for each in grids if each.detail == "head"],
-        "Hiding a zone in one head": [each for each in grids if each.detail != "head"],
+        "Switching one head off": analysed.layout.of_kind("each_head"),
+        "Hiding a zone in one head": analysed.layout.of_kind("grid"),
         "Hiding a zone in one head index across layers": analysed.layout.of_kind("heads"),
         "Hiding one ranked score per head": analysed.layout.of_kind("ranks"),
     }

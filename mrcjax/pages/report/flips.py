@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from jaxtyping import Int
 
-from mrcjax.analysis.groups import RunGroup, Sample, seed_of
+from mrcjax.analysis.groups import RunGroup, Sample
+from mrcjax.analysis.pooling import seed_of
 
 #: The most questions in one list, and the most characters shown of one passage.
 MOST_LISTED = 25
@@ -50,7 +51,7 @@ def find_flips(
 def listings(group: RunGroup, flips: Mapping[str, Flips], most_bytes: int) -> dict[str, Any]:
     """What the page's script needs to list each cell's questions, with every text given once."""
     wanted = sorted({index for each in flips.values() for kind in each.examples for index in kind})
-    ids = group.examples(["id"])["id"].iloc[wanted].tolist()
+    ids = group.ids[wanted].tolist()
     examples = group.examples(["id", "question", "passage", "answers"], ids).set_axis(wanted)
     texts = {
         index: (question, _excerpt(passage, answers), list(dict.fromkeys(answers)))

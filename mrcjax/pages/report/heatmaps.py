@@ -59,13 +59,12 @@ def heat_maps(analysed: Sequence[Analysed]) -> list[HeatMap]:
     """In the order of `KINDS`."""
     maps = [HeatMap(kind, list(_side_by_side(analysed, kind))) for kind in _ACROSS]
     for each in analysed:
-        grids = [
-            _panel(spread.detail, each, ("head", "layer"), _filled(spread.rows, each.rows))
-            for spread in each.layout.of_kind("grid")
-        ]
-        whole = [dataclasses.replace(panel, title="") for panel in grids if panel.title == "head"]
-        maps.append(HeatMap("grid", [panel for panel in grids if panel.title != "head"], each))
-        maps.append(HeatMap("each_head", whole, each))
+        for kind in ("grid", "each_head"):
+            grids = [
+                _panel(spread.detail, each, ("head", "layer"), _filled(spread.rows, each.rows))
+                for spread in each.layout.of_kind(kind)
+            ]
+            maps.append(HeatMap(kind, grids, each))
         maps.append(HeatMap("question_types", list(_by_type(each)), each))
     filled = [each for each in maps if each.panels]
     return sorted(filled, key=lambda each: list(KINDS).index(each.kind))

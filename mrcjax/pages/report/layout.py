@@ -16,9 +16,10 @@ _FEWEST_CELLS = 3
 class Spread:
     """Conditions that differ along two axes, each by its row of the results."""
 
-    #: `layers`, `heads` or `ranks`: zone × that. `grid`: head × layer. `whole`: zone × top k.
+    #: `layers`, `heads` or `ranks`: zone × that. `whole`: zone × top k. `grid`: head × layer,
+    #: and `each_head` the same for heads that are switched off.
     kind: str
-    #: What they all share, such as the zone of a grid, or "heads 0–3".
+    #: What narrows them all, if anything does, such as the zone of a grid, or "heads 0–3".
     detail: str
     rows: dict[tuple[str | int, int], int]
 
@@ -55,7 +56,7 @@ def lay_out(group: RunGroup) -> Layout:
 
 
 def _fewest(kind: str, layers: int) -> int:
-    return min(_FEWEST_CELLS, layers) if kind in ("layers", "grid") else _FEWEST_CELLS
+    return min(_FEWEST_CELLS, layers) if kind in ("layers", "grid", "each_head") else _FEWEST_CELLS
 
 
 def _place(part: Part, all_layers: int, all_heads: int) -> tuple[str, str, tuple[str | int, int]]:
@@ -70,6 +71,8 @@ def _place(part: Part, all_layers: int, all_heads: int) -> tuple[str, str, tuple
         return ", ".join(str(word) for word in words if word)
 
     if len(layers) == 1 and len(heads) == 1:
+        if part.zone == ZONES["head"] and not part.ranks:
+            return "each_head", "", (heads[0], layers[0])
         return "grid", detail(zone, ranked), (heads[0], layers[0])
     if len(layers) == 1:
         return "layers", detail(in_heads, ranked), (zone, layers[0])

@@ -1,12 +1,14 @@
 """One offline HTML page from run folders."""
 
+import collections
 import dataclasses
 import logging
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from mrcjax.analysis.groups import Runs
+from mrcjax.analysis.groups import RunGroup, Runs
+from mrcjax.analysis.pooling import disputed_names
 from mrcjax.files import PathLike, as_path, write_whole
 from mrcjax.pages import wording
 from mrcjax.pages.report.analysed import Analysed, ResultRow, analyse
@@ -18,7 +20,7 @@ from mrcjax.pages.report.tables import tables
 from mrcjax.pages.report.tabular import Table
 from mrcjax.pages.report.trained import Ablation, ablations
 from mrcjax.pages.templates import check_folder, page_path, template
-from mrcjax.pages.wording import METRICS, counted
+from mrcjax.pages.wording import METRICS, counted, listed, printable
 
 _log = logging.getLogger(__name__)
 #: For the questions of all settings together. It keeps the page under 10 MB.
@@ -84,7 +86,7 @@ def _study_title(analysed: Sequence[Analysed]) -> str:
         {each.group.labels[key] for each in analysed} for key in ("model", "dataset")
     )
     if len(models) == len(datasets) == 1:
-        return f"{counted(len(analysed), 'group')} of {analysed[0].title.partition(',')[0]}"
+        return f"{counted(len(analysed), 'group')} of {printable(analysed[0].group.subject)}"
     return f"{counted(len(models), 'model')} on {counted(len(datasets), 'dataset')}"
 
 
@@ -107,6 +109,25 @@ def _notices(analysed: Sequence[Analysed]) -> Iterator[tuple[str, str]]:
             f"Only {done}% of the work is done, and each figure rests on the questions finished "
             f"for it. Run the same command again to go on.{which(unfinished)}",
         )
+    namesakes = collections.defaultdict(list)
+    for each in analysed:
+        namesakes[tuple(map(str, each.group.labels.values()))].append(each.group)
+    for groups in namesakes.values():
+        if len(groups) > 1:
+            names = "; ".join(group.name for group in groups)
+            yield "Not pooled.", printable(f"These differ in {_difference(groups)}: {names}.")
+
+
+def _difference(groups: Sequence[RunGroup]) -> str:
+    keys = {key for group in groups for key in group.traits}
+    first = groups[0].traits
+    differing = sorted(k for k in keys if any(e.traits.get(k) != first.get(k) for e in groups))
+    if len({any(key.startswith("training.") for key in each.traits) for each in groups}) > 1:
+        differing = [key for key in differing if not key.startswith("training.")]
+        differing.append("whether their training is on record")
+    if disputed := disputed_names([run for group in groups for run in group.runs]):
+        differing.append(f"what {listed([f'“{name}”' for name in disputed])} hid")
+    return listed(differing or ["the weights of one seed"])
 
 
 def _script_data(report: Report) -> dict[str, Any]:

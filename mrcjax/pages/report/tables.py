@@ -90,9 +90,15 @@ def _trained(ablations: Sequence[Ablation]) -> Table:
                 change = ablation.differences.get(each.title)
                 ours = dataclasses.replace(metric, name="ours")
                 entries |= _scores(metric.name, ours, baseline, change, paper)
-            lines.append(Line(ablation.title, "nothing" if mask == "none" else mask, entries))
+            lines.append(Line(ablation.title, ablation.label(each), entries))
     caption = f"Each model is trained and tested with a zone hidden in all layers. {_READING}"
-    return Table("trained", "Zones hidden in training", caption, "hidden", lines)
+    alone = [
+        f"{each.title} has no change: no one model like it was trained with nothing hidden."
+        for ablation in ablations
+        for each in ablation.members
+        if each.group.is_masked and each.title not in ablation.differences
+    ]
+    return Table("trained", "Zones hidden in training", caption, "hidden", lines, alone)
 
 
 def _zones(analysed: Sequence[Analysed], metric: Measure) -> Table:
@@ -104,7 +110,7 @@ def _zones(analysed: Sequence[Analysed], metric: Measure) -> Table:
 
 def _zone_lines(analysed: Analysed, metric: Measure, top_ks: Sequence[int]) -> Iterator[Line]:
     whole = analysed.layout.whole
-    paper = analysed.group.paper if analysed.group.labels["mask"] == "none" else None
+    paper = None if analysed.group.is_masked else analysed.group.paper
     zones = sorted(dict.fromkeys(str(zone) for zone, _ in whole), key=zone_order)
     for zone in ["none", *zones] if zones else []:
         entries: dict[Column, Entry | None] = {}
@@ -122,11 +128,11 @@ def _zone_lines(analysed: Analysed, metric: Measure, top_ks: Sequence[int]) -> I
 def _correlations(analysed: Sequence[Analysed], metric: Measure) -> Table:
     lines = []
     for each in analysed:
-        for row in each.correlations[metric.key].to_dict("records"):
-            narrowed = [f"{axis} {row[axis]}" for axis in ("layers", "heads") if row[axis] != "all"]
-            comparable = metric.key == "em" and not narrowed and row["mask"] == "none"
+        for part, row in each.correlations[metric.key].items():
+            is_whole = part.layers is None and part.heads is None
+            comparable = metric.key == "em" and is_whole and not each.group.is_masked
             paper = published.CORRELATIONS.get(each.group.paper if comparable else None, {})
-            theirs = paper.get(row["zone"])
+            theirs = paper.get(part.zone.name)
             entries = {
                 Column("", "seeds"): Entry(row["seeds"], 0),
                 Column("", "correlation"): Entry(row["correlation"], 3, deviation=row["deviation"]),
@@ -134,7 +140,7 @@ def _correlations(analysed: Sequence[Analysed], metric: Measure) -> Table:
                     Entry(theirs[0], 3, deviation=theirs[1]) if theirs else None
                 ),
             }
-            lines.append(Line(each.title, " ".join([row["zone"], *narrowed]), entries))
+            lines.append(Line(each.title, part.name, entries))
     caption = (
         f"Pearson's correlation between k and {metric.name} with a zone's k-th highest score "
         "hidden, as mean ± deviation over seeds. Above zero, higher scores matter more. "

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from mrcjax.pages.wording import number
+from mrcjax.pages.wording import number, printable
 
 
 @dataclasses.dataclass(frozen=True)
@@ -126,7 +126,6 @@ _LATEX = str.maketrans(
         "–": "--",
         "“": "``",
         "”": "''",
-        "\n": " ",
     }
 )
 
@@ -151,7 +150,7 @@ def to_latex(table: Table) -> str:
 
 
 def _escape(text: str) -> str:
-    return text.translate(_LATEX)
+    return printable(text).translate(_LATEX)
 
 
 def _latex_row(fields: list[str]) -> str:

@@ -1,0 +1,128 @@
+"""Which runs are alike enough to be pooled. The order in which they are given decides nothing."""
+
+import collections
+import pathlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from mrcjax.files import read_json
+from mrcjax.store.run import Run
+from mrcjax.zones.conditions import Condition
+
+#: A study has `runs/JOB` and `models/JOB`, where JOB is MODEL/DATASET/MASK/SEED.
+_JOB_DEPTH = 4
+
+
+#: What pooled runs share, by names such as `windows.length` and `training.train.steps`.
+Traits = dict[str, Any]
+
+
+def pool(runs: Sequence[Run]) -> list[tuple[list[Run], Traits]]:
+    """Runs that differ only in their seeds, their samples and the conditions that they hold.
+
+    Each list is sorted by seed and folder, and the lists stand in the order of `runs`.
+    """
+    ordered = sorted(runs, key=lambda run: (_rank(seed_of(run)), str(run.folder.resolve())))
+    own = {run: _training(run) for run in ordered}
+    # An older run that does not name its training had that of any other run of its weights.
+    known = {_weights(run): training for run, training in own.items() if training}
+    traits = {run: _traits(run, own[run] or known.get(_weights(run), {})) for run in ordered}
+    pools = [
+        (agreeing, traits[agreeing[0]])
+        for alike in _partition(ordered, traits.get)
+        for seeds in _one_model_a_seed(alike)
+        for agreeing in _one_meaning_a_name(seeds)
+    ]
+    return sorted(pools, key=lambda each: min(map(runs.index, each[0])))
+
+
+def seed_of(run: Run) -> int | None:
+    return run.record["labels"]["seed"]
+
+
+def meanings(run: Run) -> dict[str, tuple[Condition, str | None]]:
+    """What each name stands for: a condition, and for a function the fingerprint of its masks.
+
+    The fingerprint covers the run's own windows. So equal ones show that a function is the same,
+    while other questions or another tokenizer give another, and then nothing can be known.
+    """
+    masks = run.record.get("masks", {})
+    return {each.name: (each, masks.get(each.name)) for each in run.conditions}
+
+
+def disputed_names(runs: Sequence[Run]) -> list[str]:
+    """The names of conditions that do not stand for the same in all the runs that have them."""
+    pairs = {pair for run in runs for pair in meanings(run).items()}
+    counts = collections.Counter(name for name, _ in pairs)
+    return sorted(name for name, count in counts.items() if count > 1)
+
+
+def _rank(seed: Any) -> tuple[bool, Any]:
+    # A label may be any JSON value.
+    return (False, seed) if isinstance(seed, int) else (True, str(seed))
+
+
+def _weights(run: Run) -> str:
+    return run.record["identity"]["model"]
+
+
+def _traits(run: Run, training: dict[str, Any]) -> Traits:
+    model = run.record["model"]
+    # Seeds differ in their weights, and so may their starts, whose new head is drawn by seed.
+    sections = {"": run.record["identity"], "training.": training}
+    traits = {
+        prefix + key: value
+        for prefix, section in sections.items()
+        for key, value in section.items()
+        if key not in ("model", "seed")
+    }
+    traits |= {f"labels.{k}": value for k, value in run.record["labels"].items() if k != "seed"}
+    traits["architecture"] = model["family"], model["layers"], model["heads"]
+    # Only a label makes other weights a seed of the same model.
+    traits["weights"] = _weights(run) if seed_of(run) is None else None
+    return traits
+
+
+def _training(run: Run) -> dict[str, Any]:
+    """The identity of the training that made the model. Empty where that is not known."""
+    model = run.record["model"]
+    if training := model.get("training"):
+        return training
+    # An older study's run does not hold it, but names the model's place in the study's folder.
+    place = pathlib.PurePosixPath(model["name"]).parts[-_JOB_DEPTH - 2 : -1]
+    above = run.folder.resolve().parents
+    if len(above) > _JOB_DEPTH and above[_JOB_DEPTH - 1].name == "runs" and "models" in place[:1]:
+        record = above[_JOB_DEPTH].joinpath(*place, "train.json")
+        if record.exists():
+            return read_json(record).get("identity", {})
+    return {}
+
+
+def _one_model_a_seed(runs: list[Run]) -> Iterator[list[Run]]:
+    """Where two models claim one seed, only runs that lie side by side are taken for seeds."""
+
+    def is_clear(chosen: list[Run]) -> bool:
+        return all(len(set(map(_weights, each))) == 1 for each in _partition(chosen, seed_of))
+
+    if is_clear(runs):
+        yield runs
+        return
+    for neighbours in _partition(runs, lambda run: run.folder.resolve().parent):
+        yield from [neighbours] if is_clear(neighbours) else _partition(neighbours, _weights)
+
+
+def _one_meaning_a_name(runs: list[Run]) -> list[list[Run]]:
+    """Runs that lack a disputed condition take neither side."""
+    if not (disputed := disputed_names(runs)):
+        return [runs]
+    sides = _partition(runs, lambda run: meanings(run).get(disputed[0]))
+    return [agreeing for side in sides for agreeing in _one_meaning_a_name(side)]
+
+
+def _partition(runs: Sequence[Run], key: Callable[[Run], Any]) -> list[list[Run]]:
+    """By equality, since a key may hold lists and dictionaries."""
+    keys = [key(run) for run in runs]
+    parts = collections.defaultdict(list)
+    for run, own in zip(runs, keys, strict=True):
+        parts[keys.index(own)].append(run)
+    return list(parts.values())

@@ -1,0 +1,71 @@
+import dataclasses
+import hashlib
+import uuid
+
+import pytest
+
+from mrcjax.analysis import compare
+from mrcjax.errors import InputError
+from tests.analysis.synthetic import made_up_examples, write_synthetic
+
+
+def examples(id_of=str, question="", passage="", count=12):
+    return [
+        dataclasses.replace(
+            each,
+            id=id_of(index),
+            question=question + each.question,
+            passage=passage + each.passage,
+        )
+        for index, each in enumerate(made_up_examples(count))
+    ]
+
+
+def runs(folder, first, second):
+    return [
+        write_synthetic(folder / name, ["p2"], each, pieces=1, dataset=name)
+        for name, each in (("a", first), ("b", second))
+    ]
+
+
+def hashed(index):
+    return hashlib.sha256(bytes(index)).hexdigest()
+
+
+@pytest.mark.parametrize("form", ["question-{}", "{}", "q{}", "{:012}", "DEV_0_QUERY_{}"])
+def test_unrelated_files_whose_ids_only_number_their_rows_are_refused(tmp_path, form):
+    both = runs(tmp_path, examples(form.format), examples(form.format, "Other: ", "Other: "))
+    with pytest.raises(InputError, match=r"only number the rows.*trust_ids"):
+        compare(*both)
+    assert compare(*both, trust_ids=True)["n"].tolist() == [12, 12]
+
+
+@pytest.mark.parametrize(
+    "id_of", [lambda index: hashed(index)[:24], lambda index: str(uuid.UUID(hashed(index)[:32]))]
+)
+def test_translations_that_share_real_ids_are_paired(tmp_path, id_of):
+    both = runs(tmp_path, examples(id_of), examples(id_of, "Deutsch: ", "Deutsch: "))
+    assert compare(*both)["n"].tolist() == [12, 12]
+
+
+@pytest.mark.parametrize("edit", ["question", "passage"])
+def test_numbered_questions_are_paired_with_their_edited_copies(tmp_path, edit):
+    both = runs(tmp_path, examples(), examples(**{edit: "Edited: "}))
+    assert compare(*both)["n"].tolist() == [12, 12]
+
+
+def test_the_rows_that_a_deleted_one_moved_up_are_left_out_and_counted(tmp_path, caplog):
+    whole = examples()
+    moved = [dataclasses.replace(e, id=str(at)) for at, e in enumerate(whole[:5] + whole[6:])]
+    assert compare(*runs(tmp_path, whole, moved))["n"].tolist() == [5, 5]
+    assert "6 of 11 shared ids are left out" in caplog.text
+
+
+def test_functions_of_one_name_are_paired_only_if_their_masks_are_the_same(tmp_path, caplog):
+    sweep = [{"name": name, "mask": lambda window: True} for name in ("same", "edited")]
+    both = [
+        write_synthetic(tmp_path / each, sweep, 12, masks={"same": "1", "edited": each})
+        for each in "ab"
+    ]
+    assert compare(*both)["condition"].tolist() == ["baseline", "same"]
+    assert "'edited'" in caplog.text
