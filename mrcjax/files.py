@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import pathlib
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -24,6 +25,8 @@ def is_remote(path: PathLike) -> bool:
 def as_path(path: PathLike) -> epath.Path:
     """A local or `gs://` path. The first path into a bucket checks that it can be read."""
     text = os.fspath(path)
+    if not text.strip():
+        raise InputError("A path is empty, as from an unset variable. Name a file or folder.")
     if not is_remote(text):
         return epath.Path(pathlib.Path(text).expanduser())
     buckets.check_access(text)
@@ -33,6 +36,22 @@ def as_path(path: PathLike) -> epath.Path:
 def list_folder(folder: epath.Path) -> list[epath.Path]:
     """Without the object `NAME/` that may mark a bucket's folder, which epath lists as a child."""
     return [each for each in folder.iterdir() if each.name != folder.name or each.exists()]
+
+
+def find_paths(folder: epath.Path, glob: str) -> Iterator[epath.Path]:
+    """`*` stands for a whole name. It is lazy, where a bucket's own glob lists all beneath."""
+    first, _, rest = glob.partition("/")
+    listed = sorted(list_folder(folder)) if first == "*" and folder.is_dir() else []
+    for each in listed if first == "*" else [folder / first]:
+        if rest:
+            yield from find_paths(each, rest)
+        elif each.exists():
+            yield each
+
+
+def is_draft(name: str) -> bool:
+    """Whether `replacing` is writing a file of that name, or was when it was killed."""
+    return bool(re.fullmatch(r"\..+\.[0-9a-f]{8}\.tmp", name))
 
 
 @contextlib.contextmanager

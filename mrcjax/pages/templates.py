@@ -1,12 +1,35 @@
 """What every page shares: its templates, and a place to be written."""
 
+import re
+from collections.abc import Iterable
 from typing import Any
 
 import jinja2
 from etils import epath
 
 from mrcjax.errors import InputError
-from mrcjax.files import PathLike, as_path, is_remote
+from mrcjax.files import PathLike, as_path, find_paths
+from mrcjax.outputs import STUDY, SWEEP, check_file, check_folder, find_record, in_the_way
+
+#: What the files of every release so far have in common.
+_PAGE = r"\s*<!doctype html>.{,500}?<title>[^<]* · mrcjax</title>".encode()
+_PAGES = {
+    "report": ("report", rb'(?=.*<aside id="drawer")'),
+    "explain": ("explanation", rb"(?=.*<body data-language=)"),
+    None: ("command", b""),
+}
+_SIGNATURES = {
+    ".csv": rb"setting,|[^\n]*condition,[^\n]*,em_delta_low,",
+    ".tex": rb"\\begin\{table\}\n\\centering\\small\n\\caption\{",
+    ".pdf": rb"%PDF.*Matplotlib",
+    ".png": rb".PNG.*Matplotlib",
+}
+_FIGURE_NAMES = (
+    r"(results|question_types)\.csv|%s\.(csv|tex)|"
+    r"(%s|correlations|conditions|joint|layers|heads|grid|each_head|ranks|question_types)"
+    r"(_.+)?_(em|f1|gold_logprob)\.(csv|tex|pdf|png)"
+)
+_PAPER_NAMES = "table1", "table[23]|figure[3-7]"
 
 
 def template(page: str, **shared: Any) -> jinja2.Template:
@@ -22,16 +45,30 @@ def template(page: str, **shared: Any) -> jinja2.Template:
     return templates.get_template(f"{page}/{page}.html")
 
 
-def page_path(path: PathLike) -> epath.Path:
-    """Refuses a place where no page can be written."""
-    page = as_path(path)
-    if page.is_dir() or str(path).endswith("/"):
-        raise InputError(f"{page} is a folder. Name the page's file, such as {page}/page.html.")
-    check_folder(page.parent)
-    return page
+def page_path(path: PathLike, page: str | None = None) -> epath.Path:
+    """Where a `report` or an `explain` page may be written: only one of its kind is replaced."""
+    file = as_path(path)
+    if file.is_dir() or str(path).endswith("/"):
+        raise InputError(f"{file} is a folder. Name the page's file, such as {file}/page.html.")
+    job, mark = _PAGES[page]
+    check_file(file, job, mark + _PAGE)
+    return file
 
 
-def check_folder(folder: epath.Path) -> None:
-    for each in () if is_remote(folder) else (folder, *folder.parents):
-        if each.exists() and not each.is_dir():
-            raise InputError(f"{each} is a file, where a folder is needed.")
+def figures_path(path: PathLike, paper: bool, runs: Iterable[PathLike]) -> epath.Path:
+    """Where the figures and tables of the folders `runs` may be written."""
+    folder = as_path(path)
+    check_folder(folder)
+    # A job's folder has a results.csv too, which must stay about its own runs.
+    is_of_a_job = find_record(folder, SWEEP) or find_record(folder, STUDY)
+    reported = (as_path(run).resolve() for run in runs)
+    if is_of_a_job and not all(run.is_relative_to(folder.resolve()) for run in reported):
+        raise in_the_way(folder / "results.csv", "report", "--figures")
+    names = re.compile(_FIGURE_NAMES % (_PAPER_NAMES if paper else ("trained", "zones")))
+    found = [each for each in find_paths(folder, "*") if names.fullmatch(each.name)]
+    for each in found:
+        check_file(each, "report", _SIGNATURES[each.suffix], "--figures")
+    # Matplotlib draws other people's pictures too, so these are known by the tables beside them.
+    if found and all(each.suffix in (".pdf", ".png") for each in found):
+        raise in_the_way(found[0], "report", "--figures")
+    return folder

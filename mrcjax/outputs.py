@@ -1,0 +1,123 @@
+"""A job owns its output: it replaces only what the same kind of job wrote.
+
+Files that it would never touch, such as a log, may lie beside its own.
+"""
+
+import dataclasses
+import pathlib
+import re
+from collections.abc import Callable, Iterator
+
+from etils import epath
+
+from mrcjax.errors import InputError
+from mrcjax.files import find_paths, is_draft, is_remote, list_folder
+
+#: How every record of a job begins.
+_RECORD = re.compile(rb'\{\s*"format":')
+_BEGINNING_BYTES = 1 << 24
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """The folder of one kind of job."""
+
+    job: str
+    #: Globs of the records that show a folder to be of this kind. They are written first.
+    records: tuple[str, ...]
+    #: The files that the job replaces, and the folders that it fills.
+    writes: tuple[str, ...]
+
+
+SWEEP = Layout(
+    "sweep",
+    ("run.json",),
+    ("examples.parquet", "answers", "set-aside", "results.csv", "report.html"),
+)
+TRAINING = Layout(
+    "training",
+    ("train.json",),
+    (
+        "model",
+        "checkpoints",
+        "metrics.jsonl",
+        "loss.png",
+        "tensorboard/events.out.tfevents.0.mrcjax",
+    ),
+)
+PRUNING = Layout(
+    "pruning",
+    ("prune.json",),
+    ("model", "rounds", "held-out", "heads.json", "curve.csv", "curve.png"),
+)
+STUDY = Layout(
+    "study",
+    ("runs/*/*/*/*/run.json", "models/*/*/*/*/train.json"),
+    ("results.csv", "report.html"),
+)
+
+
+def check_output(folder: epath.Path, layout: Layout, is_own: Callable[[], bool] = bool) -> None:
+    """Refuses a folder in which this kind of job would replace something that is not its own.
+
+    `is_own` may know the folder by other means than its record.
+    """
+    check_folder(folder)
+    # Listed before the record is looked for, since another process may be starting here.
+    taken = [each for name in layout.writes for each in _contents(folder / name)]
+    if any(_records(folder, layout)) or is_own():
+        return
+    for other in (SWEEP, TRAINING, PRUNING, STUDY):
+        shares_files = other is not layout and set(other.writes) & set(layout.writes)
+        if shares_files and (record := find_record(folder, other)):
+            raise InputError(
+                f"{taken[0] if taken else record} is in the way: {folder} is the folder of a "
+                f"{other.job}, not of a {layout.job}. Choose another --out."
+            )
+    if taken:
+        raise in_the_way(taken[0], layout.job)
+
+
+def check_file(path: epath.Path, job: str, signature: bytes, flag: str = "--out") -> None:
+    """Refuses to replace a file, unless it is empty or matches the job's `signature`."""
+    check_folder(path.parent)
+    if not path.exists():
+        return
+    is_plain = is_remote(path) or pathlib.Path(path).is_file()
+    if not (is_plain and re.match(rb"\Z|" + signature, _beginning(path), re.DOTALL)):
+        raise in_the_way(path, job, flag)
+
+
+def check_folder(folder: epath.Path) -> None:
+    for each in (folder,) if is_remote(folder) else (folder, *folder.parents):
+        if each.exists() and not each.is_dir():
+            raise InputError(f"{each} is a file, where a folder is needed.")
+
+
+def in_the_way(path: epath.Path, job: str, flag: str = "--out") -> InputError:
+    return InputError(
+        f"{path} is in the way: nothing shows that a mrcjax {job} wrote it. "
+        f"Choose another {flag}, or move it."
+    )
+
+
+def find_record(folder: epath.Path, layout: Layout) -> epath.Path | None:
+    """Goes by content too, since a dataset may well be called `train.json`."""
+    files = (each for each in _records(folder, layout) if not each.is_dir())
+    return next((each for each in files if _RECORD.match(_beginning(each))), None)
+
+
+def _records(folder: epath.Path, layout: Layout) -> Iterator[epath.Path]:
+    return (each for glob in layout.records for each in find_paths(folder, glob))
+
+
+def _contents(path: epath.Path) -> list[epath.Path]:
+    """The file, or what the folder holds."""
+    if path.is_dir():
+        return sorted(each for each in list_folder(path) if not is_draft(each.name))
+    return [path] if path.exists() else []
+
+
+def _beginning(path: epath.Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(_BEGINNING_BYTES)
