@@ -1,4 +1,5 @@
 """Launchers that run a mrcjax command on a TPU slice, under Slurm or on GKE.
 
-They use only the standard library, so the launching machine needs no JAX. See docs/pods.md.
+They use only the standard library and the config's declarations, which need no more, so the
+launching machine needs nothing installed. See docs/pods.md.
 """

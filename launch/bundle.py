@@ -10,10 +10,16 @@ import tarfile
 from pathlib import Path
 
 from launch.job import Job, refuse
+from mrcjax.config.options import FLAGS
 
 ROOT = Path(__file__).resolve().parent.parent
 PROJECT_PARTS = ("pyproject.toml", "README*", "LICENSE*", "mrcjax/**/*", "configs/**/*", "launch/*")
-INPUT_FLAGS = ("--config", "--conditions", "--data", "--eval-data", "--model", "--predictions")
+INPUT_FLAGS = ["--config"] + [
+    spelling
+    for flag, field in FLAGS.items()
+    if field.option.is_input
+    for spelling in (flag, f"--config.{field.name}")
+]
 
 
 def tree_files() -> list[Path]:

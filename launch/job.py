@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 from launch.console import say
+from mrcjax.config.options import VERBS
 
 USER_FAULT = 2
-VERBS = ("sweep", "train", "evaluate", "study", "report", "explain", "prune", "plan")
 VERBS_WITH_A_RUN_FOLDER = ("sweep", "train", "study", "prune")
 
 

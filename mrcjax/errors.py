@@ -1,7 +1,9 @@
 """The two ways a job ends early: a fault in what the user gave, or a signal."""
 
 import difflib
+import signal
 from collections.abc import Collection, Iterable
+from typing import NoReturn
 
 
 class InputError(ValueError):
@@ -14,6 +16,13 @@ class Stopped(KeyboardInterrupt):
     def __init__(self, signal_number: int) -> None:
         super().__init__()
         self.signal_number = signal_number
+
+
+def stop_on_sigterm() -> None:
+    def stop(number: int, _: object) -> NoReturn:
+        raise Stopped(number)
+
+    signal.signal(signal.SIGTERM, stop)
 
 
 def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:

@@ -7,6 +7,25 @@ from mrcjax.errors import InputError
 from mrcjax.values import Budget, Checked, Finite, NonNegative, Positive, Seed, Share, checked
 
 
+@dataclasses.dataclass(frozen=True)
+class Option:
+    """How a config field meets the command line and the jobs."""
+
+    #: As the help shows it: `--limit N`. A switch has no value, and turns the default round.
+    flag: str = ""
+    help: str = ""
+    #: The verbs that take it, with spaces between them. By default, those of its section.
+    verbs: str = ""
+    #: The jobs' argument that gets it. By default, the one of the same name.
+    keyword: str = ""
+    #: Whether it may name a file, which a launcher must then ship.
+    is_input: bool = False
+
+
+def option(default: Any, *words: str, **choices: Any) -> Any:
+    return dataclasses.field(default=default, metadata={Option: Option(*words, **choices)})
+
+
 class Unset(float):
     """A default that reads as its number, yet shows that nobody chose it."""
 
@@ -34,7 +53,7 @@ class Decoding(Checked, section="decoding"):
 class Effort(Checked, section="effort"):
     """How decoding is done. None of it changes an answer."""
 
-    engine: Literal["fast", "dense"] = "fast"
+    engine: Literal["fast", "dense"] = option("fast", "--engine NAME", "fast (default) or dense")
     #: Tokens in a batch on each device. The default suits the device.
     batch_tokens: Positive[int] | None = None
     #: About how much work a killed sweep loses.
@@ -46,13 +65,12 @@ class Recipe(Checked, section="train"):
     """What decides a trained model's weights. The defaults are the attention-zone paper's."""
 
     #: A zone's name, or any entry of a conditions file, hidden throughout training.
-    mask: Any = None
+    mask: Any = option(None, "--mask ZONE", "hidden in training, and in the result", "train plan")
     epochs: Positive[Finite] = 3.0
-    #: Overrides `epochs`.
-    steps: Positive[int] | None = None
-    batch_size: Positive[int] = 64
+    steps: Positive[int] | None = option(None, "--steps N", "by default, three epochs")
+    batch_size: Positive[int] = option(64, "--batch-size N", "windows in a step, on all devices")
     optimizer: Literal["adamw", "adadelta"] = "adamw"
-    learning_rate: Positive[Finite] = Unset(3e-5)
+    learning_rate: Positive[Finite] = option(Unset(3e-5), "--learning-rate X", "at its peak")
     #: After the warm-up, the rate falls to zero (`linear`) or stays (`constant`).
     schedule: Literal["linear", "constant"] = "linear"
     #: The share of the steps over which the rate rises from zero.
@@ -96,7 +114,7 @@ class BiDAF(Checked, section="bidaf"):
     """The shape of a new BiDAF model. The defaults are its paper's."""
 
     #: A GloVe or word2vec text file. Its vectors stay fixed; without one, they are learned.
-    vectors: str | None = None
+    vectors: str | None = option(None, "--vectors FILE", "GloVe text, for bidaf", is_input=True)
     hidden: Positive[int] = 100
     #: Of learned word vectors.
     word_width: Positive[int] = 100
@@ -123,8 +141,8 @@ class BiDAF(Checked, section="bidaf"):
 class Pruning(Checked, section="prune"):
     """How heads are chosen for removal."""
 
-    #: In points of F1, on the passages that guide the choice.
-    max_drop: NonNegative[float] = 1.0
+    #: On the passages that guide the choice.
+    max_drop: NonNegative[float] = option(1.0, "--max-drop F1_POINTS", "how much F1 may be lost")
     #: The most heads that one round removes, as a share of all.
     round_share: Positive[Share] = 0.125
     #: The examples on which each round measures every head.
@@ -139,10 +157,9 @@ class Pruning(Checked, section="prune"):
 class Hosts(Checked, section="hosts"):
     """Where a job's other processes are. On one machine, nothing is set."""
 
-    #: Look for peers as on a TPU slice, even where the environment names none.
-    distributed: bool = False
-    coordinator: str | None = None
-    num_processes: Positive[int] | None = None
-    process_id: NonNegative[int] | None = None
+    distributed: bool = option(False, "--distributed", "find the other hosts of a TPU slice")
+    coordinator: str | None = option(None, "--coordinator HOST:PORT", "where process 0 listens")
+    num_processes: Positive[int] | None = option(None, "--num-processes N", "how many the job has")
+    process_id: NonNegative[int] | None = option(None, "--process-id I", "which this is, from 0")
     #: After how many silent seconds a peer counts as dead, and the job ends.
     heartbeat_timeout: Positive[int] = 100

@@ -6,10 +6,10 @@ import signal
 import sys
 import traceback
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from mrcjax.cli.flags import Command, parse_command
-from mrcjax.errors import InputError, Stopped
+from mrcjax.errors import InputError, Stopped, stop_on_sigterm
 
 _GO_ON = "Finished work is kept: the same command goes on from there."
 _USERS_FAULTS = {
@@ -61,13 +61,6 @@ def _run(command: Command) -> None:
     stop_on_sigterm()
     with Terminal() as terminal:
         verbs.run(command, terminal)
-
-
-def stop_on_sigterm() -> None:
-    def stop(number: int, _: Any) -> NoReturn:
-        raise Stopped(number)
-
-    signal.signal(signal.SIGTERM, stop)
 
 
 def _fail(message: str, status: int) -> int:

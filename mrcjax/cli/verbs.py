@@ -17,7 +17,7 @@ from mrcjax.config.sweep_choice import choose_conditions, sweep_spec
 from mrcjax.data.examples import Dataset
 from mrcjax.data.load import SAMPLE, load_data, load_predictions
 from mrcjax.data.metrics import metric_for, score_predictions
-from mrcjax.errors import InputError
+from mrcjax.errors import InputError, stop_on_sigterm
 from mrcjax.tpu.chips import TpuSlice
 from mrcjax.values import checked
 
@@ -51,7 +51,6 @@ def _replacing_rivals(overrides: dict[str, Any]) -> dict[str, Any]:
 
 def _start_devices(config: Config) -> None:
     from mrcjax import devices
-    from mrcjax.cli.main import stop_on_sigterm
 
     devices.keep_compiled_programs()
     devices.join_hosts(config.hosts)
@@ -61,7 +60,7 @@ def _start_devices(config: Config) -> None:
 def _data(config: Config, source: str | None) -> Dataset:
     if source is None:
         _log.info("No --data, so this uses the built-in sample of model-labelled questions.")
-    return load_data(source or SAMPLE, columns=config.columns, language=config.language)
+    return config.call(load_data, source or SAMPLE)
 
 
 def _described(config: Config) -> "Model":
@@ -72,7 +71,7 @@ def _described(config: Config) -> "Model":
             raise InputError("This config lists a study: run `mrcjax study`, or give --model.")
         _log.info("No --model, so this uses %s.", DEFAULT_MODEL)
     _start_devices(config)
-    model = describe_model(config.model or DEFAULT_MODEL, config.precision)
+    model = config.call(describe_model, config.model or DEFAULT_MODEL)
     config.windows.within(model.max_length)
     if model.network.trained_mask.parts and config.trained_mask:
         _log.info(
@@ -88,12 +87,6 @@ def _model(config: Config) -> "Model":
     return load_weights(_described(config))
 
 
-def _how_to_decode(config: Config, terminal: Terminal) -> dict[str, Any]:
-    """The arguments that every job which decodes has in common."""
-    sections = {"windows": config.windows, "decoding": config.decoding, "effort": config.effort}
-    return sections | {"progress": terminal.progress}
-
-
 def _sweep(config: Config, terminal: Terminal) -> None:
     spec = sweep_spec(config.sweep)
     data = _data(config, config.data)
@@ -105,19 +98,7 @@ def _sweep(config: Config, terminal: Terminal) -> None:
     from mrcjax.jobs.sweeping import run_sweep
     from mrcjax.models.loading import load_weights
 
-    done = run_sweep(
-        load_weights(described),
-        data,
-        spec,
-        layers=config.sweep.layers,
-        heads=config.sweep.heads,
-        zones=config.sweep.zones,
-        limit=config.limit,
-        seed=config.seed,
-        budget=config.sweep.budget,
-        out=config.out,
-        **_how_to_decode(config, terminal),
-    )
+    done = config.call(run_sweep, load_weights(described), data, spec, progress=terminal.progress)
     if devices.is_first_host():
         terminal.show(*summarize(done.results), f"\nReport: {done.folder / 'report.html'}")
 
@@ -133,21 +114,7 @@ def _train(config: Config, terminal: Terminal) -> None:
     from mrcjax.models.loading import check_vectors
 
     check_vectors(config.model, config.bidaf)
-    model = fine_tune(
-        config.model,
-        data,
-        out=config.out,
-        eval_data=dev,
-        limit=config.limit,
-        seed=config.seed,
-        precision=config.precision,
-        recipe=config.train,
-        loop=config.loop,
-        windows=config.windows,
-        decoding=config.decoding,
-        bidaf=config.bidaf,
-        progress=terminal.progress,
-    )
+    model = config.call(fine_tune, config.model, data, eval_data=dev, progress=terminal.progress)
     terminal.show(f"Model: {model.name}")
 
 
@@ -166,13 +133,7 @@ def _evaluate(config: Config, terminal: Terminal) -> None:
     else:
         from mrcjax.jobs.sweeping import evaluate
 
-        scores = evaluate(
-            _model(config),
-            data,
-            limit=config.limit,
-            seed=config.seed,
-            **_how_to_decode(config, terminal),
-        )
+        scores = config.call(evaluate, _model(config), data, progress=terminal.progress)
     terminal.show(json.dumps(scores | {"language": data.language, "metric": metric.name}))
 
 
@@ -182,9 +143,7 @@ def _report(command: Command, config: Config, terminal: Terminal) -> None:
     out = config.out or "report.html"
     if config.report.paper and not config.report.figures:
         raise InputError("--paper lays out the saved figures, so it needs --figures FOLDER.")
-    write_report(
-        list(command.folders), out, figures=config.report.figures, paper=config.report.paper
-    )
+    config.call(write_report, list(command.folders), out)
     terminal.show(f"Report: {out}")
 
 
@@ -196,12 +155,8 @@ def _explain(config: Config, terminal: Terminal) -> None:
     from mrcjax.jobs.explaining import explain
 
     out = config.out or "explain.html"
-    found = explain(
-        _model(config),
-        question,
-        passage,
-        out=out,
-        **_how_to_decode(config, terminal),
+    found = config.call(
+        explain, _model(config), question, passage, sweep=None, out=out, progress=terminal.progress
     )
     terminal.show(f"Answer: {found.answer}", f"Page: {out}")
 
@@ -211,15 +166,7 @@ def _prune(config: Config, terminal: Terminal) -> None:
 
     from mrcjax.jobs.pruning import prune_heads
 
-    pruned = prune_heads(
-        _model(config),
-        data,
-        out=config.out,
-        limit=config.limit,
-        seed=config.seed,
-        pruning=config.prune,
-        **_how_to_decode(config, terminal),
-    )
+    pruned = config.call(prune_heads, _model(config), data, progress=terminal.progress)
     last, anatomy = pruned.curve.iloc[-1], pruned.model.anatomy
     count, total = len(pruned.heads), anatomy.layers * anatomy.heads
     terminal.show(

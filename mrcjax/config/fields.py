@@ -1,89 +1,33 @@
-"""Every config field, with its type and default. The sections that jobs take are in `settings`."""
+"""The whole config, and how its fields reach a job."""
 
 import dataclasses
-from typing import Annotated, Any
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from ml_collections import ConfigDict
 
+from mrcjax.config.options import ON_MODELS, Options, list_fields
 from mrcjax.prompts.windows import Windowing
-from mrcjax.settings import BiDAF, Decoding, Effort, Hosts, Loop, Pruning, Recipe
-from mrcjax.values import Budget, Checked, Positive, Seed
+from mrcjax.settings import Option, option
 
-#: Text in which `None` is a word like any other.
-Verbatim = Annotated[str, "verbatim"]
+T = TypeVar("T")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class SweepChoice:
-    #: Named sweeps, with commas between them. By default `layers`.
-    name: str | None = None
-    #: In place of a name: a list of conditions, or a JSON file of one.
-    conditions: Any = None
-    layers: tuple[int, ...] | None = None
-    heads: tuple[int, ...] | None = None
-    zones: tuple[str, ...] | None = None
-    budget: Budget = 1.0
+class Config(Options):
+    windows: Windowing = option(Windowing(), verbs=ON_MODELS)
+
+    def call(self, job: Callable[..., T], *args: Any, **given: Any) -> T:
+        """Fills the job's other arguments from the fields and sections that bear their names."""
+        offered = vars(self.sweep) | vars(self.report)
+        for field in dataclasses.fields(self):
+            offered[field.metadata[Option].keyword or field.name] = getattr(self, field.name)
+        open_names = list(inspect.signature(job).parameters)[len(args) :]
+        return job(*args, **{name: offered[name] for name in open_names if name in offered} | given)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class StudyChoice:
-    #: Names, or entries with choices of their own; see `docs/studies.md`.
-    models: Any = None
-    datasets: Any = None
-    seeds: tuple[Seed, ...] = (0,)
-    #: Hidden during training: `none`, zones' names, or conditions.
-    masks: Any = "none"
-    #: Named sweeps, or conditions.
-    sweeps: Any = "layers"
-    #: `I/N`: this machine does the I-th of N shares, from 0.
-    shard: str | None = None
-    #: Such as `mask=p2q,seed=0`.
-    only: str | None = None
-    dry_run: bool = False
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class ReportChoice:
-    #: A folder for the figures as PDF and PNG, and the tables as CSV and LaTeX.
-    figures: str | None = None
-    #: Lays them out and numbers them as the attention-zone paper does.
-    paper: bool = False
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class ExplainChoice:
-    question: Verbatim | None = None
-    passage: Verbatim | None = None
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Config(Checked):
-    model: str | None = None
-    data: str | None = None
-    eval_data: str | None = None
-    columns: str | None = None
-    language: str | None = None
-    limit: Positive[int] | None = None
-    seed: Seed = 0
-    precision: str | None = None
-    #: Whether a model keeps the mask that it was trained with.
-    trained_mask: bool = True
-    out: str | None = None
-    predictions: str | None = None
-    tpu: str | None = None
-
-    windows: Windowing = Windowing()
-    decoding: Decoding = Decoding()
-    sweep: SweepChoice = SweepChoice()
-    effort: Effort = Effort()
-    train: Recipe = Recipe()
-    loop: Loop = Loop()
-    bidaf: BiDAF = BiDAF()
-    study: StudyChoice = StudyChoice()
-    report: ReportChoice = ReportChoice()
-    explain: ExplainChoice = ExplainChoice()
-    prune: Pruning = Pruning()
-    hosts: Hosts = Hosts()
+FIELDS = {field.name: field for field in list_fields(Config)}
 
 
 def default_config() -> ConfigDict:

@@ -11,24 +11,13 @@ import typing
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from mrcjax.config.fields import Config, Verbatim
+from mrcjax.config.fields import FIELDS, Config
+from mrcjax.config.options import Verbatim
 from mrcjax.errors import InputError
-from mrcjax.values import alternatives, bare, checked, field_types
+from mrcjax.values import alternatives, bare, checked
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _LONGEST_RANGE = 10_000
-
-
-def _list_fields(section: type, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, kind in field_types(section).items():
-        if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-            yield from _list_fields(kind, f"{prefix}{name}.")
-        else:
-            yield prefix + name, kind
-
-
-#: Each field's type, by its dotted name.
-FIELDS = dict(_list_fields(Config))
 
 
 def override(config: Config, changes: Mapping[str, Any]) -> Config:
@@ -65,7 +54,7 @@ def _nearest(name: str) -> str:
 
 
 def _checked(name: str, value: Any) -> Any:
-    kind = FIELDS[name]
+    kind = FIELDS[name].kind
     value = checked(kind, _parsed(kind, value, name), name)
     # A config's 3 and 3.0 are one job, with one folder.
     sort = bare(alternatives(kind)[0])

@@ -7,10 +7,9 @@ import pandas as pd
 import pytest
 
 from mrcjax.analysis import results
-from mrcjax.cli.flags import FLAGS, VERBS, parse_command
+from mrcjax.cli.flags import parse_command
 from mrcjax.cli.summaries import summarize
 from mrcjax.cli.verbs import read_config
-from mrcjax.config.overrides import FIELDS
 from mrcjax.models import loading
 from tests.analysis.synthetic import write_synthetic
 
@@ -138,11 +137,6 @@ def test_the_version_is_the_installed_one(capsys):
     with pytest.raises(SystemExit):
         parse_command(["--version"])
     assert capsys.readouterr().out == f"mrcjax {importlib.metadata.version('mrcjax')}\n"
-
-
-def test_every_flag_is_a_config_field_and_belongs_to_a_verb():
-    assert {flag.field for flag in FLAGS.values()} <= FIELDS.keys()
-    assert {flag for _, flags in VERBS.values() for flag in flags.split()} == FLAGS.keys()
 
 
 def test_overrides_are_typed_and_beat_the_file(tmp_path):

@@ -27,12 +27,15 @@ AWKWARD = (
     "back\\slash\nnew line\ttab",
     "问题？",
 )
+DECLARATIONS = ("__init__", "config/__init__", "config/options", "errors", "settings", "values")
 
 
 class Stand:
     def __init__(self, folder: Path) -> None:
         self.folder, self.tree = folder, folder / "my project"
         shutil.copytree(LAUNCH, self.tree / "launch")
+        for name in DECLARATIONS:
+            self.write(f"mrcjax/{name}.py", (LAUNCH.parent / f"mrcjax/{name}.py").read_text())
         self.write("pyproject.toml", "")
         self.write("configs/paper.py", "committed")
         for name in ("bin", "calls", "here"):

@@ -79,6 +79,8 @@ def test_a_config_may_name_the_folder_but_the_user_is_warned(stand: Stand) -> No
         ("--spot", ("sweep", "--config.out", "gs://"), "not in a bucket"),
         ("--spot", ("trian",), "a verb of mrcjax"),
         ("--spot", (*STUDY, "--data", "../cloud.json"), "would not be on the workers"),
+        ("--spot", (*STUDY, "--vectors", "../cloud.json"), "would not be on the workers"),
+        ("--spot", (*STUDY, "--config.data=../cloud.json"), "would not be on the workers"),
         ("--spot", (*STUDY, "--config", "configs/papr.py"), "would not be on the workers"),
         ("--tpu=v5e", STUDY, "not a slice type"),
         ("--tpu=v9-8", STUDY, "--runtime"),

@@ -9,9 +9,8 @@ import shlex
 import pytest
 
 import mrcjax
-from mrcjax.cli.flags import FLAGS, parse_command
+from mrcjax.cli.flags import parse_command
 from mrcjax.cli.verbs import read_config
-from mrcjax.config.overrides import FIELDS
 from mrcjax.files import as_path
 from mrcjax.models import checkpoint
 from mrcjax.zones.sweeps import list_conditions
@@ -70,19 +69,6 @@ def test_the_commands_that_cannot_run_here_are_well_formed(name, monkeypatch):
     monkeypatch.chdir(ROOT)
     found = [words for _, code in blocks(ROOT / "docs" / name) for words in commands(code)]
     assert all(read_config(parse_command(words)) for words in found)
-
-
-def test_the_reference_lists_every_field_and_flag_and_no_other():
-    table = (ROOT / "docs/reference.md").read_text().partition("|---|---|---|---|\n")[2]
-    fields, flags = (
-        {
-            name
-            for row in table.splitlines()
-            for name in re.findall("`(.*?)`", row.split("|")[column])
-        }
-        for column in (1, 2)
-    )
-    assert (fields, flags) == (FIELDS.keys(), FLAGS.keys())
 
 
 def test_the_public_api_is_what_the_manual_lists():

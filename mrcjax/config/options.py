@@ -1,0 +1,132 @@
+"""Declares the verbs, and each config field with its type, default, flag and verbs.
+
+`--help` and the launchers read this, so it needs only the standard library.
+"""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from mrcjax.settings import BiDAF, Decoding, Effort, Hosts, Loop, Option, Pruning, Recipe, option
+from mrcjax.values import Budget, Checked, Positive, Seed, field_types
+
+VERBS = {
+    "sweep": "decode under every condition",
+    "train": "fine-tune a model, or train bidaf, and save it to OUT/model",
+    "evaluate": "print EM and F1 as JSON",
+    "study": "train, sweep and report on all that a config lists",
+    "report": "make one HTML page from run folders",
+    "explain": "make one HTML page on one question",
+    "prune": "switch idle heads off, and save the result to OUT/model",
+    "plan": "say what a job needs on a TPU slice, without having one",
+}
+_ON_DATA = "sweep train evaluate prune plan"
+_SAMPLING = f"{_ON_DATA} study"
+_TRAINING = "train study plan"
+_DECODING = "sweep evaluate study explain prune plan"
+_WRITING = "sweep train study report explain prune"
+_ONE_SWEEP = "sweep explain plan"
+ON_MODELS = f"{_DECODING} train"
+
+#: Text in which `None` is a word like any other.
+Verbatim = Annotated[str, "verbatim"]
+_Indices = tuple[int, ...] | None
+_SWEEPS = "layers (default), heads, grid, each_head, zones, topk, kth, special"
+_MODELS = "a Hugging Face name or folder, or a folder that we saved"
+_SOURCES = "a file, a folder, tfds:NAME:SPLIT, or sample"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SweepChoice:
+    name: str | None = option(None, "--sweep NAMES", _SWEEPS, _ONE_SWEEP)
+    conditions: Any = option(None, "--conditions FILE", "a JSON list", _ONE_SWEEP, is_input=True)
+    layers: _Indices = option(None, "--layers LIST", "only these layers, from 0: 0,1,4-7")
+    heads: _Indices = option(None, "--heads LIST", "only these heads, from 0")
+    zones: tuple[str, ...] | None = option(None, "--zones LIST", "in place of the sweep's: p2q,p2")
+    budget: Budget = option(
+        1.0, "--budget FRACTION", "estimate, for about this share of the cost", "sweep study plan"
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class StudyChoice:
+    #: Names, or entries with choices of their own; see `docs/studies.md`.
+    models: Any = None
+    datasets: Any = None
+    seeds: tuple[Seed, ...] = (0,)
+    #: Hidden during training: `none`, zones' names, or conditions.
+    masks: Any = "none"
+    #: Named sweeps, or conditions.
+    sweeps: Any = "layers"
+    shard: str | None = option(None, "--shard I/N", "do the I-th of N shares, from 0")
+    only: str | None = option(None, "--only FILTER", "only matching jobs: mask=p2q,seed=0")
+    dry_run: bool = option(False, "--dry-run", "only list the jobs, with their cost", "study")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ReportChoice:
+    figures: str | None = option(None, "--figures FOLDER", "also save PDF, PNG, CSV and LaTeX")
+    paper: bool = option(False, "--paper", "lay those out and number them as the paper does")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ExplainChoice:
+    question: Verbatim | None = option(None, "--question TEXT", "the question")
+    passage: Verbatim | None = option(None, "--passage TEXT", "the passage")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options(Checked):
+    """The config but for `windows`, whose class needs NumPy."""
+
+    model: str | None = option(None, "--model MODEL", _MODELS, f"{_ON_DATA} explain", is_input=True)
+    data: str | None = option(None, "--data DATA", _SOURCES, _ON_DATA, is_input=True)
+    eval_data: str | None = option(
+        None, "--eval-data DATA", "report EM and F1 on it in training", "train plan", is_input=True
+    )
+    columns: str | None = option(None, "--columns MAP", "other headings: question=Frage", _SAMPLING)
+    language: str | None = option(None, "--language CODE", "picks the metric: en, zh", _SAMPLING)
+    limit: Positive[int] | None = option(None, "--limit N", "a random sample of N", _SAMPLING)
+    seed: Seed = option(0, "--seed N", "for training, and for drawing samples", _SAMPLING)
+    precision: str | None = option(None, "--precision TYPE", "float32 or bfloat16", ON_MODELS)
+    trained_mask: bool = option(True, "--no-trained-mask", "lift the training's mask", _DECODING)
+    out: str | None = option(None, "--out PATH", "where the result goes, local or gs://", _WRITING)
+    predictions: str | None = option(
+        None, "--predictions FILE", "id → answer, in place of --model", "evaluate", is_input=True
+    )
+    tpu: str | None = option(None, "--tpu TYPE", "a slice, such as v5e-16", "plan")
+
+    decoding: Decoding = option(Decoding(), verbs=ON_MODELS)
+    sweep: SweepChoice = option(SweepChoice(), verbs="sweep study explain plan")
+    effort: Effort = option(Effort(), verbs=_DECODING)
+    train: Recipe = option(Recipe(), verbs=_TRAINING, keyword="recipe")
+    loop: Loop = option(Loop(), verbs=_TRAINING)
+    bidaf: BiDAF = option(BiDAF(), verbs=_TRAINING)
+    study: StudyChoice = option(StudyChoice(), verbs="study plan")
+    report: ReportChoice = option(ReportChoice(), verbs="report study")
+    explain: ExplainChoice = option(ExplainChoice(), verbs="explain")
+    prune: Pruning = option(Pruning(), verbs="prune", keyword="pruning")
+    hosts: Hosts = option(Hosts(), verbs="sweep train evaluate study explain prune")
+
+
+@dataclasses.dataclass(frozen=True)
+class Field:
+    #: With its section: `train.steps`.
+    name: str
+    kind: Any
+    default: Any
+    option: Option
+    verbs: list[str]
+
+
+def list_fields(section: Any, prefix: str = "", verbs: str = "") -> Iterator[Field]:
+    for field in dataclasses.fields(section):
+        name, kind = prefix + field.name, field_types(section)[field.name]
+        own = field.metadata.get(Option, Option())
+        if dataclasses.is_dataclass(kind):
+            yield from list_fields(kind, f"{name}.", own.verbs)
+        else:
+            yield Field(name, kind, field.default, own, (own.verbs or verbs).split())
+
+
+FLAGS = {each.option.flag.split()[0]: each for each in list_fields(Options) if each.option.flag}

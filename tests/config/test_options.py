@@ -1,0 +1,46 @@
+import re
+
+import pytest
+
+from mrcjax import Recipe
+from mrcjax.config.fields import FIELDS, Config
+from mrcjax.config.options import VERBS
+from mrcjax.config.overrides import override
+
+
+@pytest.fixture
+def rows(repository):
+    """The reference page's table: a row's fields, its flags and its defaults."""
+    table = (repository / "docs/reference.md").read_text().partition("|---|---|---|---|\n")[2]
+    cells = [row.split("|")[1:4] for row in table.splitlines()]
+    quoted = re.compile("`(.*?)`").findall
+    return [(quoted(names), quoted(flags), defaults) for names, flags, defaults in cells]
+
+
+def test_the_reference_lists_every_field_once_beside_its_flag(rows):
+    assert sorted(name for names, _, _ in rows for name in names) == sorted(FIELDS)
+    for names, flags, _ in rows:
+        assert flags == [flag for name in names for flag in FIELDS[name].option.flag.split()[:1]]
+
+
+def test_the_reference_gives_the_declared_defaults(rows):
+    for names, _, defaults in rows:
+        words = re.findall(r"[\w.-]+", re.sub(r"(?<=\d),(?=\d)", "", defaults))
+        said = {*words, *(float(word) for word in words if word[0].isdigit())}
+        for name in names:
+            default = FIELDS[name].default
+            default = str(default).lower() if isinstance(default, bool) else default
+            assert default is None or {*(default if type(default) is tuple else [default])} <= said
+
+
+def test_every_field_belongs_to_known_verbs():
+    assert all(field.verbs and {*field.verbs} <= VERBS.keys() for field in FIELDS.values())
+
+
+def test_a_job_gets_the_fields_that_it_names():
+    def job(model, *, limit=None, budget=None, recipe=None, out=None, other="its own"):
+        return model, limit, budget, recipe, out, other
+
+    changes = {"model": "a", "limit": 3, "sweep.budget": 0.5, "train.steps": 2, "out": "a"}
+    got = override(Config(), changes).call(job, "b", out="b")
+    assert got == ("b", 3, 0.5, Recipe(steps=2), "b", "its own")
