@@ -3,6 +3,7 @@
 Heavy modules are imported by the verb that needs them, after the cheap checks.
 """
 
+import dataclasses
 import json
 import logging
 import os
@@ -12,7 +13,8 @@ from mrcjax.cli.flags import Command
 from mrcjax.cli.terminal import Terminal
 from mrcjax.config.config_file import read_config_file
 from mrcjax.config.fields import Config
-from mrcjax.config.overrides import override
+from mrcjax.config.options import SweepChoice
+from mrcjax.config.overrides import changed_fields, override
 from mrcjax.config.sweep_choice import choose_conditions, sweep_spec
 from mrcjax.data.examples import Dataset
 from mrcjax.data.load import SAMPLE, load_data, load_predictions
@@ -26,9 +28,11 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger(__name__)
 DEFAULT_MODEL = "distilbert/distilbert-base-cased-distilled-squad"
+_CHANGE_NO_RESULT = ("effort.", "loop.", "hosts.")
 
 
 def read_config(command: Command) -> Config:
+    _check_fields_are_used(command)
     config = Config()
     if command.config_file is not None:
         config = override(config, read_config_file(checked(str, command.config_file, "--config")))
@@ -41,6 +45,16 @@ def run(command: Command, terminal: Terminal) -> None:
         _report(command, config, terminal)
     else:
         _VERBS[command.verb](config, terminal)
+
+
+def _check_fields_are_used(command: Command) -> None:
+    """Only those on the command line: a file may serve several verbs."""
+    for field in changed_fields(command.overrides):
+        if command.verb not in field.verbs:
+            said = f"{command.verb} does not use {field.name}; it is for {', '.join(field.verbs)}."
+            if not field.name.startswith(_CHANGE_NO_RESULT):
+                raise InputError(f"{said} Leave it out.")
+            _log.warning("%s", said)
 
 
 def _replacing_rivals(overrides: dict[str, Any]) -> dict[str, Any]:
@@ -153,10 +167,15 @@ def _explain(config: Config, terminal: Terminal) -> None:
         raise InputError("explain needs --question and --passage.")
 
     from mrcjax.jobs.explaining import explain
+    from mrcjax.models.loading import load_weights
 
     out = config.out or "explain.html"
+    described = _described(config)
+    is_chosen = dataclasses.replace(config.sweep, budget=1.0) != SweepChoice()
+    sweep = choose_conditions(config.sweep, described.anatomy) if is_chosen else None
+    model = load_weights(described)
     found = config.call(
-        explain, _model(config), question, passage, sweep=None, out=out, progress=terminal.progress
+        explain, model, question, passage, sweep=sweep, out=out, progress=terminal.progress
     )
     terminal.show(f"Answer: {found.answer}", f"Page: {out}")
 

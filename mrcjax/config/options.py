@@ -89,6 +89,8 @@ class Options(Checked):
     limit: Positive[int] | None = option(None, "--limit N", "a random sample of N", _SAMPLING)
     seed: Seed = option(0, "--seed N", "for training, and for drawing samples", _SAMPLING)
     precision: str | None = option(None, "--precision TYPE", "float32 or bfloat16", ON_MODELS)
+    #: Whether the passage is marked as the second segment. By default, as the tokenizer says.
+    segment_ids: bool | None = option(None, verbs=ON_MODELS)
     trained_mask: bool = option(True, "--no-trained-mask", "lift the training's mask", _DECODING)
     out: str | None = option(None, "--out PATH", "where the result goes, local or gs://", _WRITING)
     predictions: str | None = option(

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from mrcjax.config.fields import FIELDS, Config
-from mrcjax.config.options import Verbatim
+from mrcjax.config.options import Field, Verbatim
 from mrcjax.errors import InputError
 from mrcjax.values import alternatives, bare, checked
 
@@ -30,6 +30,13 @@ def override(config: Config, changes: Mapping[str, Any]) -> Config:
     for section, fields in sections.items():
         top[section] = dataclasses.replace(getattr(config, section), **fields)
     return dataclasses.replace(config, **top)
+
+
+def changed_fields(changes: Mapping[str, Any]) -> Iterator[Field]:
+    """The fields that `changes` sets to something other than their default."""
+    for name, value in dotted(changes):
+        if _checked(name, value) != FIELDS[name].default:
+            yield FIELDS[name]
 
 
 def dotted(changes: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

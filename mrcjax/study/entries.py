@@ -4,13 +4,27 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
+from mrcjax.config.overrides import changed_fields
 from mrcjax.errors import InputError
 from mrcjax.jobs.folders import folder_name
 from mrcjax.values import Checked, MaybeBlank, Positive, checked, from_record
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class ModelEntry(Checked):
+class _Entry(Checked):
+    #: Config fields that differ for this model or dataset, such as `language`.
+    config: Mapping[str, Any] = dataclasses.field(default_factory=dict, kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        of_whole_study = ("out", "study.", "report.", "hosts.")
+        for field in changed_fields(self.config):
+            if "study" not in field.verbs or field.name.startswith(of_whole_study):
+                raise InputError(f"{field.name} has no effect in an entry's config. Leave it out.")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class ModelEntry(_Entry):
     name: str
     #: Names its folders. By default, the last part of `name`.
     label: MaybeBlank = ""
@@ -19,8 +33,6 @@ class ModelEntry(Checked):
     seeds: Any = None
     masks: Any = None
     sweeps: Any = None
-    #: Config fields that differ for this model.
-    config: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     #: By default, a checkpoint is fine-tuned unless its `config.json` says that it already is.
     train: bool | None = None
     #: `layers`, `width` and `heads`, so that a dry run needs no download.
@@ -30,14 +42,12 @@ class ModelEntry(Checked):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class DatasetEntry(Checked):
+class DatasetEntry(_Entry):
     name: str
     eval: str
     train: str | None = None
     #: Trains on a random sample of this size.
     train_limit: Positive[int] | None = None
-    #: Config fields that differ for this dataset, such as `language`.
-    config: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     #: Windows in `train` and `eval`, and their mean `tokens`, so that a dry run needs no download.
     size: Mapping[str, Positive[int]] | None = None
 

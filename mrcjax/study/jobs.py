@@ -20,7 +20,9 @@ from mrcjax.zones.sweeps import list_conditions
 #: Epochs, batch size and learning rate.
 _PAPERS = {"squad": (3, 64, 3e-5), "cmrc": (3, 64, 3e-5), "bidaf-squad": (12, 60, 0.5)}
 #: The config's sections and fields that decide what a training makes of its data.
-_TRAINING = ("train", "windows", "bidaf", "columns", "precision")
+_TRAINING = ("train", "windows", "bidaf", "columns", "precision", "segment_ids")
+#: What is settled when a model is loaded, and so cannot differ between its runs.
+_LOADING = ("precision", "segment_ids", "trained_mask")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -96,6 +98,9 @@ def list_jobs(config: Config) -> list[Job]:
             planned = PlannedRun(
                 dataset, override(override(config, dataset.config), model.config), []
             )
+            for field in _LOADING:
+                if getattr(planned.config, field) != getattr(job.config, field):
+                    raise InputError(f"Set {field} for a model, not for the data {dataset.name!r}.")
             sweeps = first.runs.setdefault(dataset.name, planned).sweeps
             wanted = listed(study.sweeps if model.sweeps is None else model.sweeps)
             sweeps += [each for each in wanted if each not in sweeps]

@@ -79,7 +79,7 @@ class _Sizer:
             self._models[entry.label] = (
                 sized_model(entry.name, entry.size, config.precision)
                 if entry.size
-                else describe_start(entry.name, examples, 0, config.precision, config.bidaf)
+                else config.call(describe_start, entry.name, examples, 0)
             )
         return self._models[entry.label]
 

@@ -6,11 +6,13 @@ import sys
 import pandas as pd
 import pytest
 
+from mrcjax import InputError
 from mrcjax.analysis import results
 from mrcjax.cli.flags import parse_command
 from mrcjax.cli.summaries import summarize
 from mrcjax.cli.verbs import read_config
 from mrcjax.models import loading
+from mrcjax.zones.conditions import parse_condition
 from tests.analysis.synthetic import write_synthetic
 
 SMALL = "--config.effort.batch_tokens=1024"
@@ -95,6 +97,9 @@ def test_evaluate_prints_one_json_object(cli, tiny_folder, sample, tmp_path):
         ("sweep --limit 2.5", "limit must be a whole number"),
         ("train --config.train.epsilon=-1", "train.epsilon must be above 0"),
         ("prune --max-drop nan", "prune.max_drop must be a number"),
+        ("sweep --config.train.steps=3", "sweep does not use train.steps; it is for train"),
+        ("explain --config.sweep.budget=0.5", "explain does not use sweep.budget"),
+        ("explain --question Why --passage So --sweep grids", "Did you mean 'grid'"),
         ("swep", "Did you mean 'sweep'"),
     ],
 )
@@ -111,6 +116,29 @@ def test_a_users_fault_is_named_before_any_weights_are_read(
     ended = cli(verb, "--model", tiny_folder, *rest)
     assert (ended.status, ended.out) == (2, "")
     assert named in ended.err and "Traceback" not in ended.err
+
+
+def test_a_field_of_another_verb_is_let_through_where_it_does_no_harm(tmp_path, caplog):
+    (tmp_path / "mine.py").write_text("def get_config():\n    return {'train': {'steps': 3}}")
+    words = ["sweep", "--config", f"{tmp_path}/mine.py", "--config.eval_data=None"]
+    assert read_config(parse_command([*words, "--config.loop.remat"])).train.steps == 3
+    assert caplog.messages == ["sweep does not use loop.remat; it is for train, study, plan."]
+
+
+def test_explain_hides_what_the_chosen_sweep_hides(cli, tiny_folder, tmp_path):
+    asked = "--question", "None", "--passage", "The pen is on the desk."
+    chosen = "--config.sweep.name=grid", "--layers", 1, "--heads", 1, "--zones", "p2q"
+    assert cli("explain", "--model", tiny_folder, *asked, *chosen, SMALL).status == 0
+    condition = parse_condition({"zone": "p2q", "layers": [1], "heads": [1]})
+    assert condition.name in (tmp_path / "explain.html").read_text()
+
+
+def test_segment_ids_reach_the_model(cli, tiny_folder, monkeypatch):
+    def describe_model(name, precision=None, segment_ids=None):
+        raise InputError(f"Got {segment_ids}.")
+
+    monkeypatch.setattr(loading, "describe_model", describe_model)
+    assert "Got False." in cli("sweep", "--model", tiny_folder, "--config.segment_ids=no").err
 
 
 def test_a_studys_config_does_not_sweep_the_default_model(cli, tmp_path):
@@ -150,7 +178,7 @@ def test_overrides_are_typed_and_beat_the_file(tmp_path):
         "    return config\n"
     )
     words = (
-        f"sweep --config {path}:org/name --sweep grid --config.limit=None "
+        f"plan --config {path}:org/name --sweep grid --config.limit=None "
         "--config.sweep.zones=q2,p2 "
         "--config.train.dropout false --config.loop.remat --config.decoding.threshold -1e-1 "
         '--heads [0,2-4] --config.train.mask={"zone":"p2"}'

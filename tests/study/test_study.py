@@ -106,6 +106,15 @@ def test_shards_and_filters_divide_the_jobs(config):
         ({"models": [{"name": "a", "config": ["limit"]}]}, "config must be a dictionary"),
         ({"models": [{"name": "a", "seeds": [-1]}]}, "from 0 to"),
         ({"models": [{"name": "a", "paper": "sqad"}]}, "Did you mean 'squad'"),
+        ({"models": [{"name": "a", "config": {"train.mask": "p2"}}]}, "train.mask has no effect"),
+        ({"models": [{"name": "a", "config": {"study.seeds": 1}}]}, "study.seeds has no effect"),
+        (
+            {
+                "models": [{"name": "a", "train": False}],
+                "datasets": [{"name": "a", "eval": "e", "config": {"segment_ids": False}}],
+            },
+            "Set segment_ids for a model",
+        ),
         ({"models": [None]}, "must be text or a dictionary"),
         ({"datasets": [{"name": "a", "eval": ""}]}, "eval is empty"),
         ({"datasets": [{"name": "a", "eval": "e", "train_limit": 0.5}]}, "whole number"),
