@@ -4,6 +4,8 @@ import contextlib
 import os
 import sys
 
+from mrcjax.errors import printable
+
 
 def relay(text: str) -> None:
     """Writes to standard error and never fails: a closed terminal must not stop the clean-up."""
@@ -12,4 +14,4 @@ def relay(text: str) -> None:
 
 
 def say(message: str) -> None:
-    relay(f"launch: {message}\n")
+    relay(printable(f"launch: {message}\n", keep="\n"))

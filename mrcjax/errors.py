@@ -1,13 +1,20 @@
 """The two ways a job ends early: a fault in what the user gave, or a signal."""
 
 import difflib
+import re
 import signal
 from collections.abc import Collection, Iterable
 from typing import NoReturn
 
+#: Control characters, those that reverse the text after them, and the bytes of invalid UTF-8.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
+
 
 class InputError(ValueError):
     """Says what is wrong, where, and what to do. The command line shows it with no traceback."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__(), keep="\n")
 
 
 class Stopped(KeyboardInterrupt):
@@ -25,12 +32,17 @@ def stop_on_sigterm() -> None:
     signal.signal(signal.SIGTERM, stop)
 
 
+def printable(text: str, keep: str = "") -> str:
+    """Text with its control characters spelled out, as in `a\\x1bb`, so that none is obeyed."""
+    return _UNPRINTABLE.sub(lambda it: it[0] if it[0] in keep else ascii(it[0])[1:-1], text)
+
+
 def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
     """The error for a name that is none of `known`, with the nearest one."""
-    known = list(map(str, known))
-    nearest = difflib.get_close_matches(str(name), known, n=1, cutoff=0.5)
+    names = list(map(str, known))
+    nearest = difflib.get_close_matches(str(name), names, n=1, cutoff=0.5)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
-    listing = f" Known: {', '.join(known)}." if len(known) <= 20 or not nearest else ""
+    listing = f" Known: {', '.join(names)}." if len(names) <= 20 or not nearest else ""
     return InputError(f"Unknown {kind} {name!r}.{hint}{listing}")
 
 

@@ -22,7 +22,7 @@ class Option:
     is_input: bool = False
 
 
-def option(default: Any, *words: str, **choices: Any) -> Any:
+def option(default: Any, *words: Any, **choices: Any) -> Any:
     return dataclasses.field(default=default, metadata={Option: Option(*words, **choices)})
 
 

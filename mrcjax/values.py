@@ -59,7 +59,8 @@ class Checked:
         cls.section = section or cls.section
 
     def __post_init__(self) -> None:
-        for name, kind in field_types(type(self)).items():
+        own: type = type(self)
+        for name, kind in field_types(own).items():
             value = checked(kind, getattr(self, name), f"{self.section}.{name}".lstrip("."))
             object.__setattr__(self, name, value)
 

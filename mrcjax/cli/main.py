@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from mrcjax.cli.flags import Command, parse_command
-from mrcjax.errors import InputError, Stopped, stop_on_sigterm
+from mrcjax.errors import InputError, Stopped, printable, stop_on_sigterm
 
 _GO_ON = "Finished work is kept: the same command goes on from there."
 _USERS_FAULTS = {
@@ -48,7 +48,7 @@ def run(words: Sequence[str]) -> int:
             return _fail(f"{error.filename}: {error.strerror}.", 2)
         return _fail(f"{error}. {_GO_ON}", 1)
     except Exception:
-        traceback.print_exc()
+        sys.stderr.write(printable(traceback.format_exc(), keep="\n"))
         return 1
     return 0
 
@@ -64,5 +64,5 @@ def _run(command: Command) -> None:
 
 
 def _fail(message: str, status: int) -> int:
-    print(f"mrcjax: {message}", file=sys.stderr)
+    print("mrcjax:", printable(message, keep="\n"), file=sys.stderr)
     return status

@@ -4,11 +4,16 @@ import collections
 import datetime
 import logging
 import time
+from collections.abc import Iterator
 from typing import Any, Self
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn
+from rich.segment import Segment
+from rich.table import Table
+from rich.text import Text
 
+from mrcjax.errors import printable
 from mrcjax.progress import Update
 
 #: In a log file there is no bar, but a line this often.
@@ -16,15 +21,26 @@ _SECONDS_BETWEEN_LINES = 20
 _SECONDS_OF_PACE = 180
 
 
+class _PlainConsole(Console):
+    """Prints users' text as it is: it obeys neither markup nor control characters."""
+
+    def __init__(self, stderr: bool = False) -> None:
+        super().__init__(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+    def render(self, *args: Any, **kwargs: Any) -> Iterator[Segment]:
+        for text, style, control in super().render(*args, **kwargs):
+            yield Segment(text if control else printable(text, keep="\n"), style, control)
+
+
 class Terminal(logging.Handler):
-    """Users' text is printed as it is: neither console reads markup."""
+    """Everything that a command shows goes through here."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.out = Console(markup=False, emoji=False, highlight=False)
+        self.out = _PlainConsole()
         if not self.out.is_terminal:
             self.out.width = 160
-        self._err = Console(stderr=True, markup=False, emoji=False, highlight=False)
+        self._err = _PlainConsole(stderr=True)
         self._bars = Progress(
             TextColumn("{task.description}", markup=False),
             BarColumn(),
@@ -60,6 +76,11 @@ class Terminal(logging.Handler):
     def show(self, *results: Any) -> None:
         self.clear()
         for result in results:
+            # Spelled out only as they are drawn, names would outgrow their columns and be cut.
+            for column in result.columns if isinstance(result, Table) else ():
+                for cell in column.cells:
+                    if isinstance(cell, Text):
+                        cell.plain = printable(cell.plain)
             self.out.print(result, soft_wrap=isinstance(result, str))
 
     def clear(self) -> None:
