@@ -35,7 +35,7 @@ def _build_parser() -> _Parser:
             name,
             help=purpose,
             description=f"{purpose[0].upper()}{purpose[1:]}.",
-            epilog="--config.FIELD=VALUE sets any config field, with or without a file.",
+            epilog="--config.FIELD=VALUE sets a config field, with or without a file.",
             usage=f"%(prog)s {'FOLDER [FOLDER ...] ' * (name == 'report')}[options]",
             allow_abbrev=False,
             argument_default=argparse.SUPPRESS,

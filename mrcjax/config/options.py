@@ -39,7 +39,9 @@ _SOURCES = "a file, a folder, tfds:NAME:SPLIT, or sample"
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SweepChoice:
     name: str | None = option(None, "--sweep NAMES", _SWEEPS, _ONE_SWEEP)
-    conditions: Any = option(None, "--conditions FILE", "a JSON list", _ONE_SWEEP, is_input=True)
+    conditions: Any = option(
+        None, "--conditions FILE", "a JSON list, in place of --sweep", _ONE_SWEEP, is_input=True
+    )
     layers: _Indices = option(None, "--layers LIST", "only these layers, from 0: 0,1,4-7")
     heads: _Indices = option(None, "--heads LIST", "only these heads, from 0")
     zones: tuple[str, ...] | None = option(None, "--zones LIST", "in place of the sweep's: p2q,p2")
@@ -84,14 +86,20 @@ class Options(Checked):
     eval_data: str | None = option(
         None, "--eval-data DATA", "report EM and F1 on it in training", "train plan", is_input=True
     )
-    columns: str | None = option(None, "--columns MAP", "other headings: question=Frage", _SAMPLING)
-    language: str | None = option(None, "--language CODE", "picks the metric: en, zh", _SAMPLING)
-    limit: Positive[int] | None = option(None, "--limit N", "a random sample of N", _SAMPLING)
+    columns: str | None = option(
+        None, "--columns MAP", "other headings: question=Frage,passage=Kontext", _SAMPLING
+    )
+    language: str | None = option(
+        None, "--language CODE", "picks the metric; by default, guessed", _SAMPLING
+    )
+    limit: Positive[int] | None = option(
+        None, "--limit N", "a random sample of N examples", _SAMPLING
+    )
     seed: Seed = option(0, "--seed N", "for training, and for drawing samples", _SAMPLING)
     precision: str | None = option(None, "--precision TYPE", "float32 or bfloat16", ON_MODELS)
     #: Whether the passage is marked as the second segment. By default, as the tokenizer says.
     segment_ids: bool | None = option(None, verbs=ON_MODELS)
-    trained_mask: bool = option(True, "--no-trained-mask", "lift the training's mask", _DECODING)
+    trained_mask: bool = option(True, "--no-trained-mask", "lift its training mask", _DECODING)
     out: str | None = option(None, "--out PATH", "where the result goes, local or gs://", _WRITING)
     predictions: str | None = option(
         None, "--predictions FILE", "id → answer, in place of --model", "evaluate", is_input=True
