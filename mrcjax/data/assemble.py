@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from mrcjax.data import limits
-from mrcjax.data.columns import Columns, complaint, find_columns
+from mrcjax.data.columns import Columns, can_fill, complaint, find_columns, simplified
 from mrcjax.data.examples import Example
-from mrcjax.data.golds import Gold, read_answers
+from mrcjax.data.golds import Gold, are_spans, read_answers
 from mrcjax.data.offsets import find_answer, respelled
 from mrcjax.data.rows import Row, Skipped, UnusableRow, WrittenFloat, as_text, plain
 from mrcjax.errors import InputError
@@ -24,6 +24,11 @@ _ABSENT = "no gold answer that is in the passage, so scored but of no use for tr
 _BLANK = "a blank question, kept because the benchmark's own script counts it"
 _REPEATED = "an id that an earlier one has, so #2, #3, … is added to it"
 _IMPLIED = "an empty list of answers, which counts as unanswerable"
+_MARKED = "no column for the answer, so the spans marked under {!r} are taken"
+_UNNAMED = "no {!r}, which --columns names, so the layout's own heading is taken"
+
+#: Lists that benchmarks keep for their own scripts, and that nobody misses among the fields.
+_BOOKKEEPING = frozenset({"contexttokens", "questiontokens", "detectedanswers", "plausibleanswers"})
 
 
 def assemble(
@@ -46,7 +51,7 @@ class _Assembly:
         self.examples: list[Example] = []
         self.skipped: list[str] = []
         self._named = named
-        self._columns: dict[tuple[Any, ...], tuple[Columns, str | None]] = {}
+        self._columns: dict[tuple[Any, ...], tuple[Columns, str | None, list[str]]] = {}
         self._passages: dict[str, str] = {}
         self._fields: Mapping[str, Any] = {}
         self._ids: set[str] = set()
@@ -54,6 +59,7 @@ class _Assembly:
         self._wanted_ids: dict[int, str] = {}
         self._counts: collections.Counter[str] = collections.Counter()
         self._first_places: dict[str, str] = {}
+        self._dropped: collections.Counter[str] = collections.Counter()
 
     def add(self, row: Row | Skipped) -> None:
         if isinstance(row, Skipped):
@@ -93,6 +99,15 @@ class _Assembly:
         for notice, count in self._counts.items():
             first = self._first_places[notice]
             _log.warning("%d of %d questions: %s. First: %s.", count, total, notice, first)
+        if dropped := [
+            f"{heading!r} in {count} of {total} questions"
+            for heading, count in self._dropped.items()
+            if simplified(heading) not in _BOOKKEEPING
+        ]:
+            _log.warning(
+                "Lists and dictionaries are not kept as fields: %s. To keep one, make it text.",
+                ", ".join(dropped[:_SHOWN]) + (", …" if len(dropped) > _SHOWN else ""),
+            )
         if count := len(self.skipped):
             lines = self.skipped[:_SHOWN]
             if count > _SHOWN:
@@ -105,7 +120,7 @@ class _Assembly:
         self._first_places.setdefault(notice, row.place)
 
     def _example(self, row: Row) -> Example:
-        columns = self._columns_of(row)
+        columns, notices = self._columns_of(row)
         cells = {role: row.cells[heading] for role, heading in columns.headings.items()}
         question = as_text(cells["question"], "question").strip()
         passage = as_text(cells["passage"], "passage")
@@ -120,19 +135,37 @@ class _Assembly:
         answers, span = self._locate(row, passage, self._golds(row, columns, cells, passage))
         if not question:
             self._note(_BLANK, row)
+        for notice in notices:
+            self._note(notice, row)
         return Example(given_id, question, passage, answers, span, self._other(row, columns))
 
-    def _columns_of(self, row: Row) -> Columns:
-        key = (row.benchmark, *row.cells)
-        if key not in self._columns:
-            named = {} if row.benchmark else self._named
-            columns = find_columns(list(row.cells), named, row.place)
-            self._columns[key] = columns, complaint(columns, named)
-        columns, lacking = self._columns[key]
-        # A JSON record that is marked as unanswerable may well leave its answers out.
-        if lacking and not (columns.missing == ["answer"] and "unanswerable" in columns.headings):
+    def _columns_of(self, row: Row) -> tuple[Columns, list[str]]:
+        """With the notices of what was assumed."""
+        columns, lacking, notices = self._found(row, self._named)
+        if columns.missing == ["answer"]:
+            # Labelling tools call the column after their own form: `label`, `entities`.
+            marked = [str(each) for each in columns.others if are_spans(row.cells[each])]
+            if len(marked) == 1 and "answer" not in self._named:
+                columns, lacking, notices = self._found(row, {**self._named, "answer": marked[0]})
+                notices = [*notices, _MARKED.format(marked[0])]
+            elif "unanswerable" in columns.headings:
+                # A JSON record that is marked as unanswerable may well leave its answers out.
+                lacking = None
+        if lacking:
             raise UnusableRow(lacking)
-        return columns
+        return columns, notices
+
+    def _found(self, row: Row, named: Mapping[str, str]) -> tuple[Columns, str | None, list[str]]:
+        key = (row.benchmark, named.get("answer"), *row.cells)
+        if key not in self._columns:
+            headings = list(row.cells)
+            # One --columns serves all of a job's files, of which only some may need it.
+            absent = [r for r in named if row.benchmark and not can_fill(r, headings, named)]
+            usable = {role: named[role] for role in named if role not in absent}
+            columns = find_columns(headings, usable, row.place)
+            notices = [_UNNAMED.format(named[role]) for role in absent]
+            self._columns[key] = columns, complaint(columns, usable), notices
+        return self._columns[key]
 
     def _golds(
         self, row: Row, columns: Columns, cells: Mapping[str, Any], passage: str
@@ -169,6 +202,8 @@ class _Assembly:
             if isinstance(value, str | int | float) and value != "":
                 value = float(value) if isinstance(value, WrittenFloat) else value
                 fields[str(heading).strip()] = value
+            elif isinstance(value, list | tuple | dict) and value:
+                self._dropped[str(heading)] += 1
         # Neighbours mostly have the same fields, and then share one dict.
         if fields != self._fields:
             self._fields = fields

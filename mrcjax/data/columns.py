@@ -23,10 +23,14 @@ _SYNONYMS = {
         "answer1",
     ),
     "start": ("answerstart answersanswerstart answerstarts", "start offset startchar"),
-    "id": ("id", "qid questionid queryid exampleid", "uid"),
+    "id": ("id", "qid questionid queryid exampleid", "uid", "guid"),
     "unanswerable": ("isimpossible", "impossible unanswerable isunanswerable noanswer"),
 }
 _REQUIRED = ("question", "passage", "answer")
+#: Titles and notes may fill the rows above a table's header.
+HEADER_WITHIN = 50
+#: `--columns id=position` numbers the questions, whatever ids the data has.
+POSITION = "position"
 _EXAMPLE = "question=HEADING,passage=HEADING,answer=HEADING"
 
 
@@ -90,6 +94,11 @@ def find_columns(headings: Sequence[Any], named: Mapping[str, str], place: str) 
     return Columns(found, further, tuple(each for each in free if each not in further))
 
 
+def can_fill(role: str, headings: Sequence[Any], named: Mapping[str, str]) -> bool:
+    """Whether the headings hold the one that is named for a role."""
+    return (role, named[role]) == ("id", POSITION) or bool(_matches(role, headings, named))
+
+
 def _matches(role: str, headings: Sequence[Any], named: Mapping[str, str]) -> list[Any]:
     if role in named:
         exact = [each for each in headings if str(each).strip() == named[role]]
@@ -100,17 +109,23 @@ def _matches(role: str, headings: Sequence[Any], named: Mapping[str, str]) -> li
     return []
 
 
+def header_likeness(columns: Columns) -> tuple[int, bool]:
+    """Ranks the rows that might be a header, so that a complaint lists the right headings."""
+    return len(columns.headings), len(columns.headings) + len(columns.others) >= 3
+
+
 def complaint(columns: Columns, named: Mapping[str, str]) -> str | None:
     """What a table lacks and how to name it, or None if it lacks nothing."""
-    lacking = [role for role in {*named, *columns.missing} if role not in columns.headings]
+    needed = {role for role in named if (role, named[role]) != ("id", POSITION)}
+    lacking = [role for role in {*needed, *columns.missing} if role not in columns.headings]
     if not lacking:
         return None
     lacking.sort(key=list(_SYNONYMS).index)
     wanted = [f"{role} ({named[role]!r})" if role in named else role for role in lacking]
-    present = [*columns.headings.values(), *columns.others]
-    listing = ", ".join(repr(str(each)[:30]) for each in present[:12]) or "none"
+    given = [*columns.headings.values(), *columns.others]
+    listing = ", ".join(repr(str(each)[:30]) for each in given[:12]) or "none"
     flag = ",".join(f"{role}=HEADING" for role in lacking)
     return (
         f"no column for the {' or the '.join(wanted)}. The headings are {listing}"
-        f"{', …' if len(present) > 12 else ''}. Name yours with --columns {flag}"
+        f"{', …' if len(given) > 12 else ''}. Name yours with --columns {flag}"
     )

@@ -1,5 +1,6 @@
 """Questions with their passages and gold answers."""
 
+import collections
 import dataclasses
 import functools
 import hashlib
@@ -7,9 +8,21 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from mrcjax.data.language import language_code
+from mrcjax.errors import InputError
 from mrcjax.identity import digest
+from mrcjax.values import MaybeBlank, NonNegative, checked
 
 ENTITY_NAME = re.compile(r"@entity(\d{1,9})")
+#: What an `Example` takes. Ids and answers from a table are often numbers.
+_ACCEPTED = {
+    "id": MaybeBlank | int,
+    "question": MaybeBlank,
+    "passage": MaybeBlank,
+    "answers": MaybeBlank | tuple[MaybeBlank | float, ...],
+    "answer_span": tuple[NonNegative[int], NonNegative[int]] | None,
+    "fields": Mapping,
+}
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -24,6 +37,27 @@ class Example:
     answer_span: tuple[int, int] | None = None
     #: The data's other fields, such as `title`.
     fields: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        # The full check costs several times as much as reading the example from a file.
+        if not self._has_plain_types():
+            for name, kind in _ACCEPTED.items():
+                value = checked(kind, getattr(self, name), f"Example.{name}")
+                if name == "answers":
+                    value = (value,) if isinstance(value, str) else tuple(map(str, value))
+                object.__setattr__(self, name, value)
+        start, end = self.answer_span or (0, 0)
+        if not 0 <= start <= end <= len(self.passage):
+            raise InputError(f"Example.answer_span {start, end} is not within the passage.")
+
+    def _has_plain_types(self) -> bool:
+        span = (0, 0) if self.answer_span is None else self.answer_span
+        return (
+            type(self.answers) is type(span) is tuple
+            and set(map(type, (self.id, self.question, self.passage, *self.answers))) == {str}
+            and list(map(type, span)) == [int, int]
+            and type(self.fields) is dict
+        )
 
     @property
     def passage_id(self) -> str:
@@ -48,6 +82,19 @@ class Dataset:
     language: str
     #: One line for each example that could not be used, naming file, row and cause.
     skipped: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        checked(MaybeBlank, self.name, "Dataset.name")
+        language_code(checked(str, self.language, "Dataset.language"))
+        checked(Sequence, self.skipped, "Dataset.skipped")
+        if type(self.examples) is not tuple or set(map(type, self.examples)) != {Example}:
+            examples = checked(tuple[Example, ...], self.examples, "Dataset.examples")
+            object.__setattr__(self, "examples", examples)
+        for repeated, count in collections.Counter(e.id for e in self.examples).most_common(1):
+            if count > 1:
+                raise InputError(
+                    f"{count} examples have the id {repeated!r}. `load_data` makes ids unique."
+                )
 
     def __len__(self) -> int:
         return len(self.examples)

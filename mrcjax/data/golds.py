@@ -35,7 +35,9 @@ def read_answers(cell: Any, starts: Any, passage: str) -> list[Gold] | None:
     # An answer that only looks like a list is in the passage as it stands.
     if isinstance(cell, str) and _STRUCTURE.match(cell) and (cell == "[]" or cell not in passage):
         cell = _parse_structure(cell)
-    if isinstance(cell, Mapping):
+    if are_spans(cell):
+        cell = _marked_answers(cell, passage)
+    elif isinstance(cell, Mapping):
         cell, starts = _text_and_start(cell)
     items = _as_list(cell)
     golds = []
@@ -47,6 +49,40 @@ def read_answers(cell: Any, starts: Any, passage: str) -> list[Gold] | None:
             indent = len(text) - len(text.lstrip())
             golds.append(Gold(text.strip(), None if offset is None else offset + indent))
     return None if items and not golds else golds
+
+
+def are_spans(cell: Any) -> bool:
+    """Whether a cell holds what a labelling tool marked in the passage."""
+    return bool(items := _as_list(cell)) and all(map(_span, items))
+
+
+def _span(item: Any) -> tuple[int, int, str] | None:
+    match item:
+        case (
+            [int(start), int(end), str(label)]
+            | {"start_offset": int(start), "end_offset": int(end), "label": str(label)}
+            | {"start": int(start), "end": int(end), "labels": [str(label), *_]}
+        ):
+            return start, end, label
+    return None
+
+
+def _marked_answers(cell: Any, passage: str) -> list[Mapping[str, Any]]:
+    """The spans labelled `answer`, or else all. One without text is cut from the passage."""
+    marked = [(item, *span) for item in _as_list(cell) if (span := _span(item))]
+    marked = [each for each in marked if simplified(each[-1]) == "answer"] or marked
+    labels = dict.fromkeys(label for *_, label in marked)
+    answers = []
+    for item, start, end, _ in marked:
+        if isinstance(item, Mapping) and "text" in item:
+            answers.append(item)
+        elif len(set(map(simplified, labels))) > 1:
+            raise UnusableRow(f"of the labels {', '.join(labels)}, none is `answer`")
+        elif 0 <= start < end <= len(passage):
+            answers.append({"text": passage[start:end], "start": start})
+        else:
+            raise UnusableRow(f"the span from {start} to {end} is not within the passage")
+    return answers
 
 
 def _as_list(cell: Any) -> list[Any]:

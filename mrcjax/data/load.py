@@ -3,13 +3,13 @@
 import dataclasses
 import os
 import pathlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from mrcjax.data.assemble import assemble
 from mrcjax.data.columns import parse_columns
-from mrcjax.data.examples import Dataset, Example
-from mrcjax.data.language import guess_language, language_code
+from mrcjax.data.examples import Dataset
+from mrcjax.data.language import language_code, language_of
 from mrcjax.data.predictions import load_predictions
 from mrcjax.data.readers.objects import read_object
 from mrcjax.data.readers.paths import read_path
@@ -17,6 +17,7 @@ from mrcjax.data.readers.tfds import TFDS_PREFIX, read_tfds
 from mrcjax.data.rows import Row, Skipped
 from mrcjax.errors import InputError
 from mrcjax.files import as_path
+from mrcjax.values import MaybeBlank, checked
 
 __all__ = ["SAMPLE", "load_data", "load_predictions"]
 
@@ -37,20 +38,23 @@ def load_data(
     >>> load_data([{"question": "Who sang?", "context": "A lark sang.", "answer": "A lark"}])
     Dataset('list', 1 examples, language 'en')
     """
+    columns = checked(MaybeBlank | Mapping[str, str | int] | None, columns, "columns")
+    language = checked(str | None, language, "language")
     code = language_code(language) if language else None
     if isinstance(source, Dataset):
         return dataclasses.replace(source, language=code) if code else source
     named = parse_columns(columns)
     name, rows = _open(source, named)
     examples, skipped = assemble(rows, named, name)
-    return Dataset(name, examples, code or _language_of(examples), skipped)
+    # By the passages: answers are cut from them, whatever the questions' language.
+    return Dataset(name, examples, language_of([each.passage for each in examples], code), skipped)
 
 
 def _open(source: Any, named: Mapping[str, str]) -> tuple[str, Iterator[Row | Skipped]]:
     if not isinstance(source, str | os.PathLike):
         name = type(source).__name__
         return name, read_object(source, name, named)
-    text = os.fspath(source)
+    text = os.fsdecode(source)
     if not text.strip():
         raise InputError(f"No data is given. Give a file, a folder or {SAMPLE!r} with --data.")
     if text.startswith(TFDS_PREFIX):
@@ -59,9 +63,3 @@ def _open(source: Any, named: Mapping[str, str]) -> tuple[str, Iterator[Row | Sk
     if text == SAMPLE and not path.is_file():
         return SAMPLE, read_path(as_path(pathlib.Path(__file__).with_name("sample.json")), {})
     return path.name or text, read_path(path, named)
-
-
-def _language_of(examples: Sequence[Example]) -> str:
-    """Goes by the passages: answers are cut from them, whatever the questions' language."""
-    spread = examples[:: len(examples) // 1000 + 1]
-    return guess_language(example.passage[:500] for example in spread)

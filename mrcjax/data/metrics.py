@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from mrcjax.data.examples import Example
-from mrcjax.data.language import language_code
+from mrcjax.data.language import language_code, usual_metric
 from mrcjax.errors import InputError, unknown
 
 Tokens = tuple[str, ...]
@@ -26,6 +26,7 @@ _ARTICLES = {
 }
 _ASCII_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _CMRC_PUNCTUATION = str.maketrans("", "", "-:_*^/\\~`+=，。：？！“”；’《》·、「」（）－～『』")
+_KORQUAD_SPACES = str.maketrans(dict.fromkeys("'\"《》<>〈〉()‘’", " "))
 
 _HAN = "\u4e00-\u9fa5"
 _HAN_OR_OTHER = re.compile(f"[{_HAN}]|[^{_HAN}]+")
@@ -39,7 +40,6 @@ _TREEBANK_BREAK = re.compile(
 # Thai and Lao, Tibetan, Burmese, Khmer, kana, and Chinese characters with their extensions.
 _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uff66-\uff9f\U00020000-\U0003ffff"
 _CHARACTER_OR_WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+")
-_UNSPACED_LANGUAGES = frozenset({"bo", "ja", "km", "lo", "my", "th", "yue"})
 
 
 def _without_punctuation(text: str) -> str:
@@ -66,6 +66,11 @@ def _cmrc(text: str, language: str) -> Normalized:
     text = text.lower().strip().translate(_CMRC_PUNCTUATION)
     parts = (_TREEBANK_BREAK.sub(r" \1 ", part) for part in _HAN_OR_OTHER.findall(text))
     return text, tuple(" ".join(parts).split())
+
+
+def _korquad(text: str, language: str) -> Normalized:
+    words = text.translate(_KORQUAD_SPACES).lower().translate(_ASCII_PUNCTUATION).split()
+    return " ".join(words), tuple("".join(words))
 
 
 def _characters(text: str, language: str) -> Normalized:
@@ -101,6 +106,7 @@ _RULES = {
     "squad": _Rules(_squad, _shared_tokens),
     "mlqa": _Rules(_mlqa, _shared_tokens),
     "cmrc": _Rules(_cmrc, _longest_shared_run),
+    "korquad": _Rules(_korquad, _shared_tokens),
     # A run, because unrelated words of a small alphabet share many letters.
     "characters": _Rules(_characters, _longest_shared_run),
 }
@@ -141,9 +147,7 @@ def _score(
 def metric_for(language: str, *, name: str | None = None, no_answer: bool = False) -> Metric:
     """The usual metric for a language, or the one called `name`."""
     language = language_code(language)
-    if not name:
-        usual = "characters" if language in _UNSPACED_LANGUAGES else "mlqa"
-        name = {"en": "squad", "zh": "cmrc"}.get(language, usual)
+    name = name or usual_metric(language)
     if name not in _RULES:
         raise unknown("metric", name, _RULES)
     return Metric(name, language, no_answer)

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from mrcjax.data.golds import Gold
@@ -50,8 +50,20 @@ def _nearest(passage: str, text: str, start: int) -> int | None:
             at = len(passage[:start].encode(encoding)[: start * width].decode(encoding, "ignore"))
             if passage.startswith(text, at):
                 return at
+    for at in _with_other_line_ends(passage, start):
+        if passage.startswith(text, at):
+            return at
     places = (passage.rfind(text, 0, start + len(text)), passage.find(text, start))
     return min((at for at in places if at >= 0), key=lambda at: abs(at - start), default=None)
+
+
+def _with_other_line_ends(passage: str, start: int) -> Iterator[int]:
+    """The place meant if CRLF was counted as one character, and if a newline was counted as two."""
+    if "\r\n" in passage:
+        yield sum(map(len, re.findall(r"(?s)\r\n|.", passage[: 2 * start])[:start]))
+    elif "\n" in passage:
+        before = passage[:start].replace("\n", "\r\n")[:start]
+        yield len(before) - before.count("\r\n")
 
 
 def _first_mention(passage: str, text: str) -> int | None:

@@ -8,13 +8,14 @@ from mrcjax.data.readers.json_text import parse_values
 from mrcjax.data.rows import UnusableRow, as_text
 from mrcjax.errors import InputError
 from mrcjax.files import PathLike, as_path
+from mrcjax.values import checked
 
 _ANSWER_KEYS = ("prediction_text", "prediction", "answer")
 
 
 def load_predictions(path: PathLike) -> dict[str, str]:
     """Reads `{id: answer}`, or records with `id` and `prediction_text`. Null is "no answer"."""
-    content = Content(as_path(path))
+    content = Content(as_path(checked(str, path, "path")))
     advice = 'Give one JSON object of ids and answers: {"id1": "an answer", "id2": ""}.'
     predictions: dict[str, str] = {}
     try:

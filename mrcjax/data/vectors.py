@@ -1,6 +1,5 @@
 """Word vectors in GloVe's or word2vec's text format, plain or gzipped."""
 
-import codecs
 import dataclasses
 import gzip
 import io
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
+from mrcjax.data.encoding import encoding_of, undecodable
 from mrcjax.errors import InputError
 from mrcjax.files import PathLike, as_path
 
@@ -31,30 +31,23 @@ def read_vectors(source: PathLike) -> Vectors:
     if not path.exists() or path.is_dir():
         raise InputError(f"The file of word vectors {path} does not exist.")
     with path.open("rb") as raw:
-        stream: Any = gzip.GzipFile(fileobj=raw) if _peek(raw) == b"\x1f\x8b" else raw
+        is_gzipped = raw.read(2) == b"\x1f\x8b"
+        raw.seek(0)
+        stream: Any = gzip.GzipFile(fileobj=raw) if is_gzipped else raw
         try:
-            is_wide = _peek(stream) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-            found = _parse(io.TextIOWrapper(stream, "utf-16" if is_wide else "utf-8-sig"))
-        except UnicodeDecodeError:
-            raise InputError(
-                f"{path} is not UTF-8 text. Unpack a .zip; save word2vec's binary form as text."
-            ) from None
+            found = _parse(io.TextIOWrapper(stream, encoding_of(stream, str(path))), str(path))
+        except UnicodeDecodeError as error:
+            raise undecodable(str(path), error) from None
         except (EOFError, gzip.BadGzipFile, zlib.error):
             raise InputError(f"{path} is damaged or cut short.") from None
         except InputError as error:
-            raise InputError(f"{path}, {error}") from None
+            raise InputError(f"{error} A .zip or word2vec's binary form is not read.") from None
     if not found:
         raise InputError(f"{path} holds no word vectors.")
     return Vectors(list(found), np.stack(list(found.values())))
 
 
-def _peek(stream: Any) -> bytes:
-    start = stream.read(2)
-    stream.seek(0)
-    return start
-
-
-def _parse(lines: Iterable[str]) -> dict[str, np.ndarray]:
+def _parse(lines: Iterable[str], name: str) -> dict[str, np.ndarray]:
     found: dict[str, np.ndarray] = {}
     width = 0
     for number, line in enumerate(lines, 1):
@@ -67,7 +60,9 @@ def _parse(lines: Iterable[str]) -> dict[str, np.ndarray]:
         word, vector = " ".join(cells[:-width]), _numbers(cells[-width:])
         too_long = len(cells) > width + 1 and "." in cells[-width - 1][1:-1]
         if not word or vector is None or (too_long and _numbers([cells[-width - 1]]) is not None):
-            raise InputError(f"line {number}: a word and {width or 'its'} numbers are needed.")
+            raise InputError(
+                f"{name}, line {number}: a word and {width or 'its'} numbers are needed."
+            )
         found.setdefault(word, vector)
     return found
 

@@ -5,7 +5,9 @@ import io
 import json
 
 import numpy as np
+import openpyxl
 import pandas as pd
+import pyarrow as pa
 
 from mrcjax.data.load import SAMPLE, load_data
 
@@ -104,7 +106,49 @@ def _with_arrays():
     return _frame().assign(answers=lambda frame: frame.answers.map(arrays))
 
 
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    return book
+
+
+def saved(book):
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+def _arrow(new_writer):
+    columns = pa.Table.from_pylist(flat())
+    with new_writer(file := io.BytesIO(), columns.schema) as writer:
+        writer.write_table(columns, max_chunksize=7)
+    return file.getvalue()
+
+
+def _label_studio():
+    def annotation(text, start):
+        span = {"start": start, "end": start + len(text), "text": text, "labels": ["Answer"]}
+        return {"result": [{"from_name": "answer", "to_name": "text", "value": span}]}
+
+    return [
+        {
+            "id": each.id,
+            "data": {"text": each.passage, "question": each.question, **each.fields},
+            "annotations": list(map(annotation, each.answers, _starts(each))),
+            "drafts": [],
+        }
+        for each in TWENTY
+    ]
+
+
 WRITERS = {
+    "Excel": lambda: saved(workbook(Sheet1=csv.reader(io.StringIO(sheet())))),
+    "Arrow stream": lambda: _arrow(pa.ipc.new_stream),
+    "Arrow file": lambda: _arrow(pa.ipc.new_file),
+    "Label Studio": lambda: json.dumps(_label_studio()),
     "SQuAD": lambda: json.dumps(squad()),
     "indented SQuAD": lambda: json.dumps(squad(), indent=2),
     "CMRC": lambda: json.dumps(_cmrc()),

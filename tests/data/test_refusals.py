@@ -28,9 +28,10 @@ REFUSED = {
     "is not text": bytes(range(8)) * 8,
     "is damaged": gzip.compress(sheet().encode())[:-30],
     "damaged Parquet": encoded("Parquet")[:-30],
-    "neither UTF-8 .see line 2": (HEADER + "谁在唱歌,云雀在唱歌,云雀").encode("gbk"),
+    "neither Unicode": (HEADER + "谁在唱歌,云雀在唱歌,云雀").encode("gbk"),
     "nor Windows-1252": (HEADER + "Кто поёт?,Жаворонок поёт.,Жаворонок").encode("cp1251"),
-    "neither UTF-8 .see line 3": (HEADER + "a,é,é\n").encode() + "a,é,é".encode("cp1252"),
+    "mixes encodings, at .*caf": (HEADER + "a,é,é\n" * 2000).encode() + b"a,caf\xe9,a",
+    "damaged Arrow": b"\xff\xff\xff\xff\x10\0\0\0",
 }
 
 

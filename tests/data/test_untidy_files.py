@@ -55,6 +55,37 @@ def test_accents_survive_every_usual_encoding(load, text, encoding):
     assert [example.question, example.passage, *example.answers] == CAFE
 
 
+@pytest.mark.parametrize(
+    "word", ["é", "5 €", "it’s", "£20", "Müller", "¿Qué año?", "„groß“", "café"]
+)
+@pytest.mark.parametrize("rows_before", [0, 20_000])
+def test_one_word_of_windows_1252_is_read_wherever_it_stands(load, caplog, word, rows_before):
+    text = table([HEADER, *[["a", "b", "b"]] * rows_before, ["Who?", word, word]]).strip()
+    assert load(text.encode("cp1252")).examples[-1].answers == (word,)
+    assert "read as Windows-1252" in caplog.text
+
+
+def test_the_warning_on_windows_1252_shows_the_words_that_it_garbles(load, caplog):
+    load(table([HEADER, ["Where?", "a café", "a"]]).encode() + b"Who?,Zo\xeb sang,sang")
+    assert "'cafÃ©', 'Zoë'" in caplog.text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("shift", range(4))
+def test_a_long_text_is_read_wherever_its_characters_fall(load, encoding, shift):
+    passage = "a" * shift + "云雀😀在唱歌。" * 2000
+    text = table([HEADER, ["谁?", passage, "云雀"]])
+    assert load(text.encode(encoding)).examples[0].passage == passage
+
+
+@pytest.mark.parametrize(("line_end", "counted"), [("\r\n", 1), ("\n", 2)])
+def test_an_offset_may_count_line_ends_otherwise(line_end, counted):
+    passage = line_end.join([*"abcdefgh", "7 kg", "7 m", "7 s"])
+    start = 8 * (1 + counted) + 4 + counted
+    data = load_data([{"question": "?", "context": passage, "answer": "7", "start": start}])
+    assert data.examples[0].answer_span[0] == passage.index("7 m")
+
+
 def test_a_line_break_in_a_cell_keeps_its_offsets_under_crlf(load, caplog):
     text = table([[*HEADER, "answer_start"], ["Which?", "one\ntwo\ntwo", "two", 8]])
     assert load(text.replace("\n", "\r\n")).examples[0].answer_span == (8, 11)

@@ -92,6 +92,21 @@ def test_hugging_faces_exports_give_the_same_examples(public, tmp_path, export, 
     assert essentials(load_data(tmp_path / "export").examples) == essentials([*TWENTY, *awkward])
 
 
+def test_what_save_to_disk_writes_is_read(tmp_path):
+    dataset = datasets.Dataset.from_list(flat())
+    splits = datasets.DatasetDict(train=dataset, validation=dataset)
+    splits.save_to_disk(tmp_path, num_shards={"train": 1, "validation": 3})
+    assert load_data(tmp_path / "validation").examples == TWENTY
+    with pytest.raises(InputError, match="the splits train, validation"):
+        load_data(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["xquad/xquad.th", "xquad/xquad.zh", "cmrc2018/cmrc2018_dev"])
+def test_a_public_dataset_that_quotes_other_scripts_is_no_mix(reference_dir, caplog, name):
+    load_data(reference_dir / "data" / f"{name}.json.gz")
+    assert "mix scripts" not in caplog.text
+
+
 def test_a_dataset_with_several_splits_asks_for_one():
     splits = datasets.DatasetDict(validation=datasets.Dataset.from_list(flat()))
     with pytest.raises(InputError, match=r"data\['validation'\]"):

@@ -9,15 +9,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from mrcjax.data import limits
-from mrcjax.data.columns import Columns, complaint, find_columns
+from mrcjax.data.columns import HEADER_WITHIN, Columns, complaint, find_columns, header_likeness
 from mrcjax.data.readers.content import Content
 from mrcjax.data.rows import Row, Skipped
 from mrcjax.errors import InputError
 
 _log = logging.getLogger(__name__)
 _DELIMITERS = ",\t;|"
-#: Titles and notes may fill the lines above the header.
-_HEADER_WITHIN = 50
 _HEADER_CHARACTERS = 20_000
 
 
@@ -51,7 +49,7 @@ def read_delimited(content: Content, named: Mapping[str, str]) -> Iterator[Row |
 
 def _find_header(content: Content, named: Mapping[str, str]) -> _Header:
     with content.text() as file:
-        lines = [line[:_HEADER_CHARACTERS] for line in itertools.islice(file, _HEADER_WITHIN)]
+        lines = [line[:_HEADER_CHARACTERS] for line in itertools.islice(file, HEADER_WITHIN)]
     candidates = []
     for (number, line), delimiter in itertools.product(enumerate(lines, 1), _DELIMITERS):
         cells = next(
@@ -63,13 +61,8 @@ def _find_header(content: Content, named: Mapping[str, str]) -> _Header:
         candidates.append(_Header(number, headings, columns, delimiter, spaced))
         if complaint(columns, named) is None:
             return candidates[-1]
-    likeliest = max(candidates, key=_likeness_to_a_header)
+    likeliest = max(candidates, key=lambda each: header_likeness(each.columns))
     raise InputError(f"{content.name} has {complaint(likeliest.columns, named)}.")
-
-
-def _likeness_to_a_header(header: _Header) -> tuple[int, bool, int]:
-    is_table = sum(map(bool, header.headings)) >= 3
-    return len(header.columns.headings), is_table, -header.line
 
 
 @contextlib.contextmanager

@@ -3,9 +3,12 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from mrcjax.data.golds import are_spans
+from mrcjax.data.readers.label_studio import is_task, read_task
 from mrcjax.data.rows import Row, Skipped, plain
 
 _NESTED = frozenset({"paragraphs", "qas"})
+_ID_KEYS = ("id", "qid", "query_id", "guid")
 
 
 def read_document(document: Any, name: str) -> Iterator[Row | Skipped]:
@@ -22,13 +25,15 @@ def read_record(record: Any, place: str) -> Iterator[Row | Skipped]:
         yield from _article(record, place) if "paragraphs" in record else _passage(record, place)
     elif isinstance(record.get("data"), list) and record.keys() <= {"data", "version"}:
         yield from read_document(record, place)
+    elif is_task(record):
+        yield read_task(record, place)
     # MRQA begins with a line about the dataset.
     elif record.keys() != {"header"}:
         yield Row(place, record)
 
 
 def _records(document: Any) -> Iterable[Any]:
-    if not isinstance(document, Mapping):
+    if not isinstance(document, Mapping) or is_task(document):
         return document if isinstance(document, list) else [document]
     if isinstance(rows := plain(document.get("data")), list):
         headings = document.get("columns")
@@ -60,7 +65,9 @@ def _has_question(keys: Iterable[Any]) -> bool:
 
 def _holds_questions(key: Any, value: Any) -> bool:
     is_list_of_objects = isinstance(value, list) and value and isinstance(value[0], Mapping)
-    return bool(is_list_of_objects) and key not in _NESTED and "answer" not in str(key).lower()
+    if not is_list_of_objects or are_spans(value):
+        return False
+    return key not in _NESTED and "answer" not in str(key).lower()
 
 
 def _article(article: Mapping[str, Any], place: str) -> Iterator[Row | Skipped]:
@@ -90,7 +97,7 @@ def _passage(passage: Mapping[str, Any], place: str) -> Iterator[Row | Skipped]:
             del cells["answers"]
         if isinstance(cells.get("detected_answers"), list):
             cells = _with_mrqa_offsets(cells)
-        label = next((f" ({cells[key]})" for key in ("id", "qid", "query_id") if key in cells), "")
+        label = next((f" ({cells[key]})" for key in _ID_KEYS if key in cells), "")
         yield Row(f"{place}, question {number}{label}", cells, benchmark=True)
 
 

@@ -1,15 +1,19 @@
 """A file or a folder → rows, by the reader that its content calls for."""
 
+import collections
 import logging
+import re
 from collections.abc import Iterator, Mapping
 
 from etils import epath
 
+from mrcjax.data.readers.arrow import ARROW_MARKS, read_arrow, saved_files
 from mrcjax.data.readers.cloze import looks_like_cloze, read_cloze
 from mrcjax.data.readers.content import Content
 from mrcjax.data.readers.delimited import read_delimited
 from mrcjax.data.readers.json_text import looks_like_json, read_json_rows
 from mrcjax.data.readers.parquet import PARQUET_MARK, read_parquet
+from mrcjax.data.readers.workbook import WORKBOOK_MARKS, read_workbook
 from mrcjax.data.rows import Row, Skipped
 from mrcjax.errors import InputError
 from mrcjax.files import list_folder
@@ -17,11 +21,23 @@ from mrcjax.files import list_folder
 _log = logging.getLogger(__name__)
 #: In a folder, these tell the data from a README or a licence.
 _ENDINGS = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet", ".question")
+#: These count only where there are no others, since an export often lies beside its source.
+_SOURCE_ENDINGS = (".xlsx", ".xlsm", ".xls", ".ods", ".arrow", ".feather")
+_SPLIT = re.compile(r"(?<![a-z])(train|dev|val|eval|test|trial)(?:ing|id|idation|set)?(?![a-z])")
 
 
 def read_path(path: epath.Path, named: Mapping[str, str]) -> Iterator[Row | Skipped]:
-    for file in _files_in(path) if _is_folder(path) else [path]:
-        yield from _read_file(Content(file), named)
+    splits: collections.Counter[str] = collections.Counter()
+    for file in (saved_files(path) or _files_in(path)) if _is_folder(path) else [path]:
+        # The last, since `train_test_split-dev.csv` holds dev.
+        split = [None, *_SPLIT.finditer(file.name.lower())][-1]
+        for row in _read_file(Content(file), named):
+            if split:
+                splits[split[0]] += 1
+            yield row
+    if len(splits) > 1:
+        counts = ", ".join(f"{split} ({count} rows)" for split, count in splits.items())
+        _log.warning("%s pools the splits %s. To keep them apart, give one's file.", path, counts)
 
 
 def _is_folder(path: epath.Path) -> bool:
@@ -36,26 +52,30 @@ def _files_in(folder: epath.Path) -> list[epath.Path]:
     entries = sorted(
         each for each in list_folder(folder) if not each.name.startswith((".", "~$", "_"))
     )
-    files = [each for each in entries if _has_data_ending(each)]
-    others = [each.name for each in entries if not _has_data_ending(each)]
+    files = _ending_in(_ENDINGS, entries) or _ending_in(_SOURCE_ENDINGS, entries)
+    others = [each.name for each in sorted(set(entries) - set(files))]
     listing = ", ".join(others[:10]) + (", …" if len(others) > 10 else "")
     if not files:
         raise InputError(
             f"{folder} holds {f'only {listing}' if others else 'nothing'}. Give a file, or a "
-            f"folder with files that end in {', '.join(_ENDINGS)}."
+            f"folder with files that end in {', '.join(_ENDINGS + _SOURCE_ENDINGS)}."
         )
     if others:
         _log.warning("Not read in %s: %s.", folder, listing)
     return files
 
 
-def _has_data_ending(path: epath.Path) -> bool:
-    return path.name.lower().removesuffix(".gz").endswith(_ENDINGS)
+def _ending_in(endings: tuple[str, ...], paths: list[epath.Path]) -> list[epath.Path]:
+    return [each for each in paths if each.name.lower().removesuffix(".gz").endswith(endings)]
 
 
 def _read_file(content: Content, named: Mapping[str, str]) -> Iterator[Row | Skipped]:
     if content.head.startswith(PARQUET_MARK):
         return read_parquet(content)
+    if content.head.startswith(ARROW_MARKS):
+        return read_arrow(content)
+    if content.head.startswith(WORKBOOK_MARKS):
+        return read_workbook(content, named)
     with content.text() as file:
         start = file.read(1 << 16)
     if looks_like_cloze(content.name, start):
