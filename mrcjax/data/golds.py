@@ -59,11 +59,12 @@ def are_spans(cell: Any) -> bool:
 def _span(item: Any) -> tuple[int, int, str] | None:
     match item:
         case (
-            [int(start), int(end), str(label)]
-            | {"start_offset": int(start), "end_offset": int(end), "label": str(label)}
-            | {"start": int(start), "end": int(end), "labels": [str(label), *_]}
+            [int(start) | float(start), end, str(label)]
+            | {"start_offset": start, "end_offset": end, "label": str(label)}
+            | {"start": start, "end": end, "labels": [str(label), *_]}
         ):
-            return start, end, label
+            first, last = _offset(start), _offset(end)
+            return None if first is None or last is None else (first, last, label)
     return None
 
 

@@ -25,6 +25,7 @@ def task(*results, data=LARK, **annotation):
             ("answer", SPAN),
             ("answer", {"start": 0, "end": 6, "text": "A lark", "labels": ["Clue"]}),
         ),
+        task(("answer", SPAN | {"start": 15.0, "end": "21"})),
         task(("label", SPAN | {"text": "a lark"}), ("note", {"text": ["easy"]})),
         task(("answer", SPAN), ("question", {"text": ["To whom?"]}), data={"text": LARK["text"]}),
     ],

@@ -32,7 +32,7 @@ def _entries(annotations: list[Any]) -> Iterator[tuple[str, Any]]:
 
 def _entry(result: Any) -> Iterator[tuple[str, Any]]:
     match result:
-        case {"from_name": str(control), "value": {"start": int(), "end": int()} as span}:
+        case {"from_name": str(control), "value": {"start": _, "end": _} as span}:
             yield control, span
         case {"from_name": str(control), "value": {"text": list(texts)} | {"choices": list(texts)}}:
             yield from ((control, text) for text in texts)
