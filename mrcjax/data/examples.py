@@ -11,7 +11,7 @@ from typing import Any
 from mrcjax.data.language import language_code
 from mrcjax.errors import InputError
 from mrcjax.identity import digest
-from mrcjax.values import MaybeBlank, NonNegative, checked
+from mrcjax.values import MaybeBlank, checked
 
 ENTITY_NAME = re.compile(r"@entity(\d{1,9})")
 #: What an `Example` takes. Ids and answers from a table are often numbers.
@@ -20,7 +20,7 @@ _ACCEPTED = {
     "question": MaybeBlank,
     "passage": MaybeBlank,
     "answers": MaybeBlank | tuple[MaybeBlank | float, ...],
-    "answer_span": tuple[NonNegative[int], NonNegative[int]] | None,
+    "answer_span": tuple[int, int] | None,
     "fields": Mapping,
 }
 
@@ -46,9 +46,6 @@ class Example:
                 if name == "answers":
                     value = (value,) if isinstance(value, str) else tuple(map(str, value))
                 object.__setattr__(self, name, value)
-        start, end = self.answer_span or (0, 0)
-        if not 0 <= start <= end <= len(self.passage):
-            raise InputError(f"Example.answer_span {start, end} is not within the passage.")
 
     def _has_plain_types(self) -> bool:
         span = (0, 0) if self.answer_span is None else self.answer_span

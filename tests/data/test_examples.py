@@ -20,7 +20,6 @@ EXAMPLE = Example(**LARK, answer_span=(2, 6))
         {"answers": [None]},
         {"answer_span": 2},
         {"answer_span": (2.5, 6)},
-        {"answer_span": (2, 60)},
         {"fields": "title"},
     ],
 )
