@@ -37,7 +37,9 @@ def model_folder(name: str) -> str:
     transformers.BertForQuestionAnswering(config).save_pretrained(folder)
     texts = (f"{each.question} {each.passage}" for each in mrcjax.load_data("sample").examples)
     words = sorted({*count_words(map(str.lower, texts)), *string.punctuation})
-    (folder / "vocab.txt").write_text("\n".join(["[PAD]", "[UNK]", "[CLS]", "[SEP]", *words]))
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *words]
+    words += [f"[unused{at}]" for at in range(len(words), config.vocab_size)]
+    (folder / "vocab.txt").write_text("\n".join(words))
     return str(folder)
 
 

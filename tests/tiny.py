@@ -15,6 +15,8 @@ from mrcjax.models.network import named_weights, with_weights
 from mrcjax.prompts.words import count_words
 
 LAYERS, HEADS, POSITIONS = 3, 2, 96
+#: The `mrcjax.json` of a model that version 0.1 saved.
+OLD_RECORD = '{"format": 1, "mask": {"name": "baseline", "parts": []}}'
 
 
 @functools.cache

@@ -14,11 +14,12 @@ from mrcjax.data.examples import Example, all_cloze
 from mrcjax.data.vectors import read_vectors
 from mrcjax.errors import InputError
 from mrcjax.models.bidaf import BiDAFNetwork, Sizes
-from mrcjax.models.folder import VOCABULARY, take_weight
+from mrcjax.models.folder import VOCABULARY, refuse_unused, take_weight
 from mrcjax.models.model import Model
 from mrcjax.models.network import Network, abstract, named_weights, with_weights
 from mrcjax.prompts.words import RESERVED, WordTokenizer, count_words, spelling_in
 from mrcjax.settings import BiDAF
+from mrcjax.values import from_record
 
 _log = logging.getLogger(__name__)
 NAME = "bidaf"
@@ -29,15 +30,33 @@ _LEAST_COUNT_BESIDE_VECTORS, _LEAST_COUNT = 10, 2
 _EMBEDDING_DEVIATION = 0.5
 
 
+@dataclasses.dataclass(frozen=True)
+class _Vocabulary:
+    learned: list
+    fixed: list
+    characters: list
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(word, str) for words in vars(self).values() for word in words):
+            raise InputError("every word and character must be text.")
+
+
 def describe_bidaf(
-    name: str, config: Mapping[str, Any], files: Mapping[str, bytes], precision: str
+    name: str,
+    config: Mapping[str, Any],
+    files: Mapping[str, bytes],
+    precision: str,
+    segment_ids: bool | None = None,
+    _: bool = False,
 ) -> Model:
+    if segment_ids:
+        raise InputError("BiDAF has no segments, so segment_ids cannot be true.")
     try:
-        vocabulary = json.loads(files[VOCABULARY])
-        learned, fixed, characters = (vocabulary[key] for key in ("learned", "fixed", "characters"))
-        shape = BiDAF(**config["shape"])
-    except (KeyError, TypeError, ValueError) as error:
-        raise InputError(f"Its config.json or {VOCABULARY} is missing or damaged.") from error
+        stored = json.loads(files[VOCABULARY])
+    except (KeyError, ValueError) as error:
+        raise InputError(f"Its {VOCABULARY} is missing or damaged.") from error
+    learned, fixed, characters = vars(from_record(_Vocabulary, stored, VOCABULARY)).values()
+    shape = from_record(BiDAF, config.get("shape"), "The shape in config.json is damaged")
     sizes = Sizes(len(learned), len(fixed), len(characters))
     network = abstract(BiDAFNetwork, shape, sizes, precision)
     tokenizer = WordTokenizer(learned + fixed, characters)
@@ -48,6 +67,7 @@ def fill_bidaf(network: Network, tensors: Mapping[str, np.ndarray], _: int | Non
     found = dict(tensors)
     wanted = named_weights(network).items()
     filled = {name: take_weight(found, name, each.shape) for name, each in wanted}
+    refuse_unused(found)
     return with_weights(network, {name: jnp.asarray(a, jnp.float32) for name, a in filled.items()})
 
 

@@ -1,9 +1,11 @@
 """A model's folder, on a disk, in a bucket or on the Hub: finding it and reading its files."""
 
+import dataclasses
 import importlib.util
 import io
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16, for safetensors)
 import numpy as np
@@ -12,54 +14,87 @@ from etils import epath
 
 from mrcjax.errors import InputError
 from mrcjax.files import as_path, is_remote, read_json
-from mrcjax.prompts.subwords import TOKENIZER_FILES, VOCABULARY_FILES
+from mrcjax.prompts.tokenizer_files import TOKENIZER_FILES, VOCABULARY_FILES
+from mrcjax.values import from_record
 
 RECORD = "mrcjax.json"
 VOCABULARY = "vocabulary.json"
-SMALL_FILES = ("config.json", RECORD, VOCABULARY, *TOKENIZER_FILES)
+SMALL_FILES = ("config.json", VOCABULARY, *TOKENIZER_FILES)
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 _DTYPES = {"F64": "f8", "F32": "f4", "F16": "f2", "BF16": "bfloat16"}
+_ADAPTER = "adapter_config.json"
+MERGE_ADAPTER = (
+    "mrcjax does not apply adapters. Merge it into the weights with PEFT: "
+    "AutoPeftModelForQuestionAnswering.from_pretrained(NAME).merge_and_unload()"
+    ".save_pretrained(NEW_FOLDER), and save the tokenizer there too."
+)
+_HUB_NAME = re.compile(r"(?P<repository>(\w[\w.-]*/)?\w[\w.-]*)(@(?P<revision>\w[\w./-]*))?")
+
+
+@dataclasses.dataclass(frozen=True)
+class _ShardIndex:
+    weight_map: Mapping[str, str]
 
 
 def find_folder(name: str, *, weights: bool) -> epath.Path:
     """The folder of that name, or else the Hub's model. A cached one needs no network."""
-    path = as_path(name)
-    for folder in (path, path / "model"):
-        if (folder / "config.json").exists():
-            return folder
-    if path.exists():
-        raise InputError(f"{name} is not a model's folder: it has no config.json.")
-    if is_remote(name) or not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name):
-        raise InputError(f"The model's folder {name} does not exist.")
-    return _from_hub(name, weights)
+    folder = as_path(name)
+    if not (folder / "config.json").exists() and (folder / "model/config.json").exists():
+        folder /= "model"
+    elif not folder.exists():
+        if is_remote(name) or not (on_hub := _HUB_NAME.fullmatch(name)):
+            raise InputError(f"The model's folder {name} does not exist.")
+        folder = _from_hub(on_hub["repository"], on_hub["revision"], weights)
+    if (folder / _ADAPTER).exists():
+        raise InputError(f"{name} holds an adapter ({_ADAPTER}). {MERGE_ADAPTER}")
+    if not (folder / "config.json").exists():
+        raise InputError(f"{name} is not a model's folder: it has no config.json.{_advice(folder)}")
+    return folder
 
 
-def _from_hub(name: str, weights: bool) -> epath.Path:
+def _advice(folder: epath.Path) -> str:
+    """For the layouts in which other tools save a model."""
+    if (folder / "language_model_config.json").exists():
+        return (
+            " It has FARM's layout. Convert it with FARM's or Haystack's "
+            "AdaptiveModel.convert_to_transformers(), and save the result with save_pretrained."
+        )
+    saved = [each.parent for each in folder.glob("checkpoint-*/config.json")]
+    if saved:
+        last = max(saved, key=lambda each: (len(each.name), each.name))
+        return f" It holds a Trainer's checkpoints. Name one of them; the last is {last}."
+    return ""
+
+
+def _from_hub(name: str, revision: str | None, weights: bool) -> epath.Path:
     import huggingface_hub
 
-    cached = huggingface_hub.try_to_load_from_cache(name, "config.json")
+    def download(patterns: Sequence[str]) -> epath.Path:
+        try:
+            return epath.Path(
+                huggingface_hub.snapshot_download(
+                    name, revision=revision, allow_patterns=list(patterns)
+                )
+            )
+        except Exception as error:  # the client's errors share no base class
+            cause = str(error).strip().partition("\n")[0]
+            wanted = f"{name}@{revision}" if revision else name
+            raise InputError(
+                f"The model {wanted!r} is no folder, and the Hugging Face Hub did not give it: "
+                f"{cause}"
+            ) from error
+
+    cached = huggingface_hub.try_to_load_from_cache(name, "config.json", revision=revision)
     if isinstance(cached, str):
         folder = epath.Path(cached).parent
         if _has_weights(folder) and any((folder / file).exists() for file in VOCABULARY_FILES):
             return folder
-    folder = _download(name, SMALL_FILES)
+    folder = download([*SMALL_FILES, RECORD, _ADAPTER])
     for form in _WEIGHTS if weights else ():
         if not _has_weights(folder):
             stem, suffix = form.split(".")
-            folder = _download(name, [f"{form}*", f"{stem}-*-of-*.{suffix}"])
+            folder = download([f"{form}*", f"{stem}-*-of-*.{suffix}"])
     return folder
-
-
-def _download(name: str, patterns: Sequence[str]) -> epath.Path:
-    import huggingface_hub
-
-    try:
-        return epath.Path(huggingface_hub.snapshot_download(name, allow_patterns=list(patterns)))
-    except Exception as error:  # the client's errors share no base class
-        cause = str(error).strip().partition("\n")[0]
-        raise InputError(
-            f"The model {name!r} is no folder, and the Hugging Face Hub did not give it: {cause}"
-        ) from error
 
 
 def _weight_files(folder: epath.Path) -> list[epath.Path]:
@@ -67,7 +102,8 @@ def _weight_files(folder: epath.Path) -> list[epath.Path]:
         if (folder / form).exists():
             return [folder / form]
         if (index := folder / f"{form}.index.json").exists():
-            return [folder / file for file in sorted(set(read_json(index)["weight_map"].values()))]
+            shards = from_record(_ShardIndex, read_json(index), index, ignore_unknown=True)
+            return [folder / file for file in sorted(set(shards.weight_map.values()))]
     return []
 
 
@@ -87,7 +123,7 @@ def read_tensors(folder: epath.Path) -> dict[str, np.ndarray]:
         raise InputError(f"There are no weights: neither {' nor '.join(_WEIGHTS)}.")
     tensors: dict[str, np.ndarray] = {}
     for file in files:
-        if not file.exists():
+        if not file.exists() or file.is_dir():
             raise InputError(f"{file.name} is missing, though the index of the weights names it.")
         tensors |= _read_safetensors(file) if file.suffix == ".safetensors" else _read_pickle(file)
     return tensors
@@ -105,6 +141,20 @@ def take_weight(tensors: dict[str, np.ndarray], name: str, shape: tuple[int, ...
     if not np.isfinite(weight).all():
         raise InputError(f"The weight {name} holds NaN or infinity.")
     return weight
+
+
+def refuse_unused(names: Iterable[str]) -> None:
+    """A model that has more weights than its config asks for computes something else."""
+    if unused := sorted(names):
+        more = f" and {len(unused) - 1} more" if len(unused) > 1 else ""
+        raise InputError(
+            f"Its config.json leaves weights unused: {unused[0]}{more}. Check that the config, "
+            "and its number of layers, belongs to these weights."
+        )
+
+
+def from_torch(state: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    return {k: v.detach().cpu().float().numpy() for k, v in state.items() if v.is_floating_point()}
 
 
 def _read_safetensors(file: epath.Path) -> dict[str, np.ndarray]:
@@ -133,6 +183,6 @@ def _read_pickle(file: epath.Path) -> Mapping[str, np.ndarray]:
     try:
         # `weights_only` refuses to run code from the file.
         state = torch.load(io.BytesIO(file.read_bytes()), map_location="cpu", weights_only=True)
-        return {k: v.detach().float().numpy() for k, v in state.items() if v.is_floating_point()}
+        return from_torch(state)
     except Exception as error:  # unpickling can raise anything
         raise InputError(f"{file.name} is damaged, or holds more than weights.") from error

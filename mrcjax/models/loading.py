@@ -4,19 +4,27 @@ import contextlib
 import dataclasses
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import jax
+import numpy as np
+from etils import epath
 
 from mrcjax.data.examples import Example
 from mrcjax.errors import InputError, check_choice
 from mrcjax.files import PathLike, check_format, read_json
-from mrcjax.models import bidaf_model, pretrained
+from mrcjax.models import bidaf_model, in_memory, pretrained
 from mrcjax.models.families import FAMILIES
 from mrcjax.models.folder import RECORD, find_folder, read_small_files, read_tensors
-from mrcjax.models.model import FORMAT, Model
+from mrcjax.models.in_memory import TransformersModel, TransformersTokenizer
+from mrcjax.models.model import FORMAT, Model, Record
 from mrcjax.models.network import PRECISIONS, Network
 from mrcjax.settings import BiDAF
+from mrcjax.values import checked, checks_arguments, from_record
 from mrcjax.zones.conditions import Condition
+
+#: What a job takes as its model.
+ModelSource = Model | PathLike | TransformersModel
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,23 +40,34 @@ _LOADERS = {
 }
 
 
+@checks_arguments
 def load_model(
-    name: PathLike,
+    name: PathLike | TransformersModel,
     *,
+    tokenizer: TransformersTokenizer | None = None,
     precision: str | None = None,
     trained_mask: bool = True,
     segment_ids: bool | None = None,
 ) -> Model:
-    """Loads a fine-tuned model by its Hugging Face name, or from a folder.
+    """Loads a fine-tuned model: a Hugging Face `NAME` or `NAME@REVISION`, a folder, or a copy of a
+    transformers model. That one's `tokenizer` is found by the model's name, unless it is given.
 
     `precision` is `float32` or `bfloat16`; the default is the first on a CPU, and the second on
     accelerators. A model that was trained with a mask keeps it, unless `trained_mask` is false.
+    `segment_ids` says whether the passage is marked as a second segment; by default the tokenizer
+    decides.
     """
-    model = load_weights(describe_model(name, precision, segment_ids=segment_ids))
+    if not isinstance(name, str | os.PathLike):
+        model = _copy(name, tokenizer, precision, segment_ids, None)
+    elif tokenizer is None:
+        model = load_weights(describe_model(name, precision, segment_ids))
+    else:
+        raise InputError(f"tokenizer is for a transformers model in memory; {name} has its own.")
     return model if trained_mask else model.without_mask()
 
 
-def as_model(model: Model | PathLike) -> Model:
+def as_model(model: ModelSource) -> Model:
+    checked(ModelSource, model, "model")
     return model if isinstance(model, Model) else load_model(model)
 
 
@@ -56,29 +75,12 @@ def describe_model(
     name: PathLike, precision: str | None = None, segment_ids: bool | None = None
 ) -> Model:
     """A model with shapes in place of weights: enough to check a job, cost it or compile it."""
-    name, precision = os.fspath(name), _settle(precision)
+    name, precision = checked(str, name, "model"), _settle(precision)
     if name == bidaf_model.NAME and not os.path.isdir(name):  # noqa: PTH112
         raise InputError("bidaf has no weights until `mrcjax train --model bidaf` has made them.")
     folder = find_folder(name, weights=False)
-    config, files = read_json(folder / "config.json"), read_small_files(folder)
-    record = read_json(folder / RECORD) if files.pop(RECORD, None) else None
-    if record is not None:
-        check_format(record, FORMAT, folder / RECORD)
-    with _naming(name):
-        kind = config.get("model_type") if isinstance(config, dict) else None
-        if kind not in _LOADERS:
-            raise InputError(f"The architecture {kind!r} is unknown. Known: {', '.join(_LOADERS)}.")
-        model = _LOADERS[kind].describe(name, config, files, precision)
-    if record is None:
-        return model
-    if (
-        "training" not in record
-        and folder.name == "model"
-        and (folder.parent / "train.json").exists()
-    ):
-        record["training"] = read_json(folder.parent / "train.json").get("identity")
-    model = dataclasses.replace(model, training=record.get("training"))
-    return model.adding_mask(Condition.from_json(record["mask"]))
+    config, record = read_json(folder / "config.json"), _read_record(folder)
+    return _describe(name, config, read_small_files(folder), record, precision, segment_ids)
 
 
 def load_weights(described: Model, new_head_seed: int | None = None) -> Model:
@@ -87,13 +89,11 @@ def load_weights(described: Model, new_head_seed: int | None = None) -> Model:
         return described
     folder = find_folder(described.name, weights=True)
     with _naming(described.name):
-        fill = _LOADERS[described.family].fill
-        network = fill(described.network, read_tensors(folder), new_head_seed)
-    return dataclasses.replace(described, network=network)
+        return _fill(described, read_tensors(folder), new_head_seed)
 
 
 def describe_start(
-    name: PathLike,
+    name: PathLike | TransformersModel,
     examples: Sequence[Example],
     seed: int,
     precision: str | None,
@@ -101,9 +101,75 @@ def describe_start(
     segment_ids: bool | None = None,
 ) -> Model:
     """The model that training on those examples starts from."""
+    if not isinstance(name, str | os.PathLike):
+        return _copy(name, None, precision, segment_ids, seed)
     if os.fspath(name) == bidaf_model.NAME:
         return bidaf_model.new_bidaf(examples, bidaf, seed, _settle(precision))
     return describe_model(name, precision, segment_ids)
+
+
+def _describe(
+    name: str,
+    config: Any,
+    files: Mapping[str, bytes],
+    record: Record | None,
+    precision: str,
+    segment_ids: bool | None,
+) -> Model:
+    with _naming(name):
+        kind = checked(dict, config, "config.json").get("model_type")
+        if kind is None:
+            raise InputError(f"Add model_type to its config.json: one of {', '.join(_LOADERS)}.")
+        if checked(str, kind, "model_type") not in _LOADERS:
+            raise InputError(f"The architecture {kind!r} is unknown. Known: {', '.join(_LOADERS)}.")
+        describe = _LOADERS[kind].describe
+        if record is None:
+            return describe(name, config, files, precision, segment_ids)
+        segment_ids = record.segment_ids if segment_ids is None else segment_ids
+        model = describe(name, config, files, precision, segment_ids, record.bare_tokenizer)
+        try:
+            model = model.adding_mask(Condition.from_json(record.mask))
+        except (InputError, KeyError) as error:
+            raise InputError(f"The mask in its {RECORD} is damaged: {error}") from error
+    return dataclasses.replace(model, training=record.training)
+
+
+def _read_record(folder: epath.Path) -> Record | None:
+    path, beside = folder / RECORD, folder.parent / "train.json"
+    if not path.exists():
+        return None
+    stored = read_json(path)
+    check_format(stored, FORMAT, path)
+    # Version 0.1 recorded a training only beside the model. A dataset may have that name too.
+    if "training" not in stored and folder.name == "model" and beside.exists():
+        with contextlib.suppress(InputError):
+            stored["training"] = checked(dict, read_json(beside), beside.name).get("identity")
+    return from_record(Record, stored, path, ignore_unknown=True)
+
+
+def _fill(described: Model, tensors: Mapping[str, np.ndarray], new_head_seed: int | None) -> Model:
+    network = _LOADERS[described.family].fill(described.network, tensors, new_head_seed)
+    return dataclasses.replace(described, network=network)
+
+
+def _copy(
+    theirs: TransformersModel,
+    tokenizer: TransformersTokenizer | None,
+    precision: str | None,
+    segment_ids: bool | None,
+    new_head_seed: int | None,
+) -> Model:
+    config, name, record = in_memory.config_of(theirs), in_memory.name_of(theirs), None
+    if tokenizer is None:
+        folder = find_folder(in_memory.origin_of(theirs), weights=False)
+        files, record = read_small_files(folder), _read_record(folder)
+    else:
+        files = in_memory.files_of(tokenizer)
+    model = _describe(name, config, files, record, _settle(precision), segment_ids)
+    with _naming(name):
+        model = _fill(model, in_memory.tensors_of(theirs), new_head_seed)
+    # Its weights may have changed since a recorded training.
+    return dataclasses.replace(model, training=None)
 
 
 def check_vectors(name: str, bidaf: BiDAF) -> None:

@@ -24,6 +24,19 @@ FORMAT = 1
 _PROBE = " Über  THE café's 北京, [SEP] 3.5%"
 
 
+@dataclasses.dataclass(frozen=True)
+class Record:
+    """What `mrcjax.json` says of a model that we saved."""
+
+    mask: dict
+    format: int = FORMAT
+    training: dict | None = None
+    #: Whether it was trained with segment ids. In version 0.1 its family decided.
+    segment_ids: bool | None = None
+    #: Whether it was trained on the bare reading of its tokenizer's files, as in version 0.1.
+    bare_tokenizer: bool = True
+
+
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class Model:
     """What `load_model` gives."""
@@ -40,6 +53,8 @@ class Model:
     is_fine_tuned: bool = True
     #: The identity of the training that made it, where mrcjax did.
     training: Mapping[str, Any] | None = None
+    #: What sets its tokenizer apart from one that version 0.1 made of the same files.
+    departures: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return f"Model({self.name!r}, {self.anatomy.layers} layers × {self.anatomy.heads} heads)"
@@ -55,7 +70,8 @@ class Model:
         for array in named_weights(self.network).values():
             content.update(np.ascontiguousarray(array).data)
         words = sorted(self.tokenizer.vocabulary.items()), self.tokenizer(_PROBE).ids.tolist()
-        return digest([content.hexdigest(), self.family, self.network.settings(), words])
+        settings = self.network.settings()
+        return digest([content.hexdigest(), self.family, settings, words, *self.departures])
 
     def windows(self, example: Example, windowing: Windowing | None = None) -> list[Window]:
         """What the network reads of an example."""
@@ -91,7 +107,12 @@ def save_model(model: Model, out: PathLike) -> None:
     # A folder counts as a model once it has config.json, so that goes first and returns last.
     (folder / "config.json").unlink(missing_ok=True)
     write_whole(folder / "model.safetensors", weights)
-    mask = model.network.trained_mask.to_json()
-    write_json(folder / RECORD, {"format": FORMAT, "mask": mask, "training": model.training})
+    record = Record(
+        mask=model.network.trained_mask.to_json(),
+        training=None if model.training is None else dict(model.training),
+        segment_ids=getattr(model.network.shape, "marks_segments", None),
+        bare_tokenizer=False,
+    )
+    write_json(folder / RECORD, vars(record))
     for name in sorted(model.files, key=lambda name: name == "config.json"):
         write_whole(folder / name, model.files[name])

@@ -1,5 +1,6 @@
 """A Hugging Face checkpoint's files → an encoder."""
 
+import dataclasses
 import json
 import re
 from collections.abc import Mapping
@@ -10,39 +11,51 @@ import numpy as np
 
 from mrcjax.errors import InputError
 from mrcjax.models.encoder import Encoder
+from mrcjax.models.encoder_input import read_input
 from mrcjax.models.families import FAMILIES, checkpoint_names, read_architecture
-from mrcjax.models.folder import take_weight
+from mrcjax.models.folder import refuse_unused, take_weight
 from mrcjax.models.model import Model
 from mrcjax.models.network import abstract, named_weights, with_weights
-from mrcjax.prompts.subwords import SubwordTokenizer
+from mrcjax.values import checked
 
 _NEW_WEIGHTS_DEVIATION = 0.02
 _LONGEST_WINDOW = 512
 _USUAL_VOCABULARY = 30522
+#: Heads for other tasks, and buffers: a span's logits depend on none of them.
+_HARMLESS = re.compile(
+    r"(pooler|cls|lm_head|predictions|sop_classifier|classifier|vocab_(transform|layer_norm|projector)"
+    r"|(discriminator|generator)_(predictions|lm_head))\.|(.*\.)?(position|token_type)_ids$"
+)
 
 
 def describe_encoder(
-    name: str, config: Mapping[str, Any], files: Mapping[str, bytes], precision: str
+    name: str,
+    config: Mapping[str, Any],
+    files: Mapping[str, bytes],
+    precision: str,
+    segment_ids: bool | None = None,
+    trained_bare: bool = False,
 ) -> Model:
-    shape = read_architecture(config)
-    try:
-        tokenizer = SubwordTokenizer(files)
-    except InputError:
-        raise
-    except Exception as error:  # `tokenizers` raises the bare base class
-        raise InputError(f"Its tokenizer's files are damaged: {error}") from error
-    if (highest := max(tokenizer.vocabulary.values())) >= shape.vocabulary:
-        raise InputError(f"Its tokenizer has {highest + 1} tokens, its weights {shape.vocabulary}.")
-    is_tuned = any("QuestionAnswering" in each for each in config.get("architectures") or ())
+    if config.get("pruned_heads"):
+        raise InputError(
+            "Its config.json has pruned_heads, and layers with heads cut out are not supported. "
+            "Use the whole model, and hide those heads with a condition or `mrcjax prune`."
+        )
+    named = config.get("tokenizer_class")
+    reading = read_input(read_architecture(config), files, named, segment_ids, trained_bare)
+    shape = reading.shape
+    classes = checked(list[str] | None, config.get("architectures"), "architectures")
+    is_tuned = any("QuestionAnswering" in each for each in classes or ())
     # Whatever it was before, what we save has a QA head and float32 weights.
     title = f"{FAMILIES[shape.family].title}ForQuestionAnswering"
     dropped = ("torch_dtype", "id2label", "label2id", "num_labels", "_num_labels")
     config = {key: value for key, value in config.items() if key not in dropped}
     config |= {"architectures": [title], "dtype": "float32"}
-    files = {**files, "config.json": json.dumps(config, indent=1).encode()}
+    files = {**reading.files, "config.json": json.dumps(config, indent=1).encode()}
     longest = min(shape.positions - shape.first_position, _LONGEST_WINDOW)
     network = abstract(Encoder, shape, precision)
-    return Model(name, shape.family, network, tokenizer, longest, files, is_tuned)
+    model = Model(name, shape.family, network, reading.tokenizer, longest, files, is_tuned)
+    return dataclasses.replace(model, departures=reading.departures)
 
 
 def sized_encoder(name: str, layers: int, width: int, heads: int, precision: str) -> Model:
@@ -56,7 +69,8 @@ def sized_encoder(name: str, layers: int, width: int, heads: int, precision: str
         "num_attention_heads": heads,
         "type_vocab_size": 2,
     }
-    return describe_encoder(name, config, {"vocab.txt": b"[UNK]\n[CLS]\n[SEP]"}, precision)
+    words = ["[UNK]", "[CLS]", "[SEP]", *(f"[unused{at}]" for at in range(3, _USUAL_VOCABULARY))]
+    return describe_encoder(name, config, {"vocab.txt": "\n".join(words).encode()}, precision)
 
 
 def fill_encoder(
@@ -65,6 +79,7 @@ def fill_encoder(
     """Every weight must be there, except a QA head that `new_head_seed` allows to be made."""
     family = FAMILIES[encoder.shape.family]
     found = {_usual_name(name, family.prefix): array for name, array in tensors.items()}
+    given = set(found)
     if not any(name.startswith("qa_outputs.") for name in found):
         if new_head_seed is None:
             raise InputError(
@@ -82,7 +97,16 @@ def fill_encoder(
         joined = np.concatenate(parts, dtype=np.float32) if len(parts) > 1 else parts[0]
         array = jax.device_put(joined.astype(np.float32, copy=False))
         weights[ours] = array.T if is_kernel else array
+    _check_leftovers(given, set(found))
     return with_weights(encoder, weights)
+
+
+def _check_leftovers(given: set[str], left: set[str]) -> None:
+    read = {name.partition(".")[0] for name in given - left}
+    if "qa_outputs" not in read:
+        # A new head replaces whatever stood on the encoder.
+        left = {name for name in left if name.partition(".")[0] in read}
+    refuse_unused(name for name in left if not _HARMLESS.match(name))
 
 
 def _usual_name(name: str, prefix: str) -> str:

@@ -1,15 +1,19 @@
+import dataclasses
 import importlib.util
 import json
 import shutil
 
+import huggingface_hub
 import ml_dtypes
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
 from mrcjax import InputError, load_model
+from mrcjax.models.loading import as_model, describe_model, load_weights
 from mrcjax.models.model import save_model
 from mrcjax.models.network import named_weights
+from tests import tiny
 
 
 @pytest.fixture
@@ -101,6 +105,11 @@ def test_missing_or_misshapen_weights_are_an_error(folder, change, cause):
         ({"position_embedding_type": "relative_key"}, "position_embedding_type"),
         ({"hidden_act": "mish"}, "activation 'mish'"),
         ({"vocab_size": 10}, "tokenizer has"),
+        ({"vocab_size": 5000}, "cut short"),
+        ({"pruned_heads": {"0": [1]}}, "pruned_heads"),
+        ({"model_type": None}, "Add model_type"),
+        ({"model_type": ["bert"]}, "model_type must be text"),
+        ({"architectures": 3}, "architectures must be a list"),
     ],
 )
 def test_a_config_that_we_would_compute_wrongly_is_refused(folder, config, cause):
@@ -119,6 +128,11 @@ def test_a_config_that_we_would_compute_wrongly_is_refused(folder, config, cause
         ("config.json", None, "no config.json"),
         ("config.json", "{", "not valid JSON"),
         ("mrcjax.json", '{"format": 99}', "Upgrade mrcjax"),
+        ("mrcjax.json", '{"format": 1}', "mask is missing"),
+        ("mrcjax.json", '{"format": 1, "mask": {"parts": []}}', "mask in its mrcjax.json"),
+        ("mrcjax.json", '{"format": 1, "mask": {}, "segment_ids": "no"}', "true or false"),
+        ("config.json", "[]", "must be a dictionary"),
+        ("tokenizer_config.json", "[]", "must be a dictionary"),
     ],
 )
 def test_a_damaged_folder_is_refused_with_the_cause(folder, file, content, cause):
@@ -134,23 +148,73 @@ def test_without_pytorch_a_pickle_gets_instructions(folder, monkeypatch):
         load_model(folder)
 
 
-def test_a_vocabulary_with_many_capitals_is_taken_to_be_cased(folder):
-    vocabulary = (folder / "vocab.txt").read_text()
-    (folder / "vocab.txt").write_text(vocabulary.replace("[MASK]", "ℝ"))
-    assert load_model(folder).tokenizer("The").names == ["the"]
-    (folder / "vocab.txt").write_text(
-        vocabulary.replace("\nt", "\nT").replace("[MASK]", "the"), newline="\r\n"
-    )
-    assert load_model(folder).tokenizer("The").names == ["The"]
-    (folder / "tokenizer_config.json").write_text('{"do_lower_case": true}')
-    assert load_model(folder).tokenizer("The").names == ["the"]
+@pytest.mark.parametrize("extra", ["bert.encoder.layer.3.output.dense.bias", "lstm.weight_ih_l0"])
+def test_weights_that_the_config_leaves_unused_are_refused(folder, extra):
+    rewrite(folder, lambda tensors: tensors | {extra: np.ones(3)})
+    with pytest.raises(InputError, match=f"unused: {extra.removeprefix('bert.')}"):
+        load_model(folder)
 
 
-def test_a_saved_tokenizer_that_truncates_loses_no_text(folder, tiny_model):
-    inner = load_model(folder).tokenizer._inner
-    inner.enable_truncation(8)
-    inner.save(str(folder / "tokenizer.json"))
-    assert len(load_model(folder).tokenizer("a " * 50)) == 50
+def test_a_new_head_replaces_any_other_but_no_layer(folder):
+    rewrite(folder, renamed(lambda name: name.replace("qa_outputs", "my_head")))
+    load_weights(describe_model(folder), new_head_seed=0)
+    edit_json(folder / "config.json", num_hidden_layers=2)
+    with pytest.raises(InputError, match=r"unused: encoder\.layer\.2\..* and 15 more"):
+        load_weights(describe_model(folder), new_head_seed=0)
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        (["adapter_config.json"], "merge_and_unload"),
+        (["adapter_config.json", "config.json"], "merge_and_unload"),
+        (["checkpoint-500/config.json", "checkpoint-1000/config.json"], "last is .*-1000"),
+        (["language_model_config.json"], "FARM"),
+    ],
+)
+def test_another_tools_layout_is_named(tmp_path, files, cause):
+    for file in files:
+        (tmp_path / file).parent.mkdir(exist_ok=True)
+        (tmp_path / file).write_text("{}")
+    with pytest.raises(InputError, match=cause):
+        load_model(tmp_path)
+
+
+@pytest.mark.parametrize("index", ["[]", "{}", '{"weight_map": {"a": 1}}', '{"weight_map": []}'])
+def test_a_damaged_shard_index_is_refused(folder, index):
+    (folder / "model.safetensors").unlink()
+    (folder / "model.safetensors.index.json").write_text(index)
+    with pytest.raises(InputError, match=r"index\.json: "):
+        load_model(folder)
+
+
+@pytest.mark.parametrize("name", [None, "", " ", 3, object()])
+def test_what_names_no_model_is_refused(name):
+    for load in (load_model, as_model):
+        with pytest.raises(InputError, match=r"must be|is empty"):
+            load(name)
+
+
+def test_a_revision_goes_to_the_hub_unless_a_folder_has_that_name(folder, monkeypatch):
+    asked = []
+
+    def download(name, revision, allow_patterns):
+        asked.append((name, revision))
+        return folder
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    monkeypatch.chdir(folder.parent)
+    shutil.copytree(folder, "local@v2")
+    assert load_model("local@v2").fingerprint == load_model("some/name@refs/pr/1").fingerprint
+    assert set(asked) == {("some/name", "refs/pr/1")}
+
+
+def test_a_model_remembers_its_training_as_does_the_folder_of_an_old_one(folder, tiny_model):
+    save_model(dataclasses.replace(tiny_model, training={"seed": 1}), folder)
+    (folder.parent / "train.json").write_text('{"identity": {"seed": 2}}')
+    assert load_model(folder).training == {"seed": 1}
+    (folder / "mrcjax.json").write_text(tiny.OLD_RECORD)
+    assert load_model(folder).training == {"seed": 2}
 
 
 def test_a_saved_model_remembers_its_mask_unless_told_not_to(tiny_model, tmp_path):

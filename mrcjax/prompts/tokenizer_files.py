@@ -1,0 +1,200 @@
+"""A checkpoint's files → its tokenizer, by way of transformers."""
+
+import codecs
+import contextlib
+import dataclasses
+import importlib.util
+import json
+import logging
+import pathlib
+import tempfile
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import tokenizers
+
+from mrcjax.errors import InputError
+from mrcjax.prompts.subwords import SubwordTokenizer
+from mrcjax.values import checked
+
+WHOLE, SETTINGS, ADDED = "tokenizer.json", "tokenizer_config.json", "added_tokens.json"
+_SENTENCEPIECE = ("spiece.model", "sentencepiece.bpe.model", "spm.model")
+VOCABULARY_FILES = (WHOLE, "vocab.txt", "vocab.json", *_SENTENCEPIECE)
+TOKENIZER_FILES = (*VOCABULARY_FILES, SETTINGS, ADDED, "merges.txt", "special_tokens_map.json")
+#: The class that takes `tokenizer.json` as it is, and its name before transformers 5.
+GENERIC, _OLD_GENERIC = "TokenizersBackend", "PreTrainedTokenizer"
+#: Settings of how text is split. Where one is given, it overrules `tokenizer.json`.
+_SPLITTING = {
+    "do_lower_case",
+    "strip_accents",
+    "tokenize_chinese_chars",
+    "keep_accents",
+    "add_prefix_space",
+    "split_by_punct",
+    "split_special_tokens",
+}
+_REMEDY = (
+    "With transformers, AutoTokenizer.from_pretrained(NAME).save_pretrained(FOLDER) writes one."
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Opened:
+    tokenizer: SubwordTokenizer
+    #: The files, with whatever transformers must be told to split text in the same way.
+    files: Mapping[str, bytes]
+    #: Whether its settings or its class call for segment ids. None if it has neither.
+    gives_segments: bool | None
+    #: Whether transformers 5 gives segment ids from these files.
+    transformers_gives_segments: bool
+    #: Whether `tokenizer.json` alone decides how text is split.
+    is_file_alone: bool
+
+
+def open_tokenizer(files: Mapping[str, bytes], usual: str, named: str | None, rows: int) -> Opened:
+    """`usual` is the class for the model's family, and `named` the one in its `config.json`.
+
+    `rows` is how many tokens the model has vectors for. Unlike `AutoTokenizer`, this imports no
+    PyTorch, and takes no other class in place of one that it cannot load.
+    """
+    if not files.keys() & VOCABULARY_FILES:
+        raise InputError(f"There is no {WHOLE}, nor any other file of a vocabulary. {_REMEDY}")
+    is_sentencepiece = files.keys() & VOCABULARY_FILES <= set(_SENTENCEPIECE)
+    if is_sentencepiece and importlib.util.find_spec("sentencepiece") is None:
+        raise InputError(
+            "Its tokenizer is a SentencePiece file. Run `pip install sentencepiece protobuf`."
+        )
+    try:
+        with _quiet():
+            return _open(files, usual, named, rows)
+    except InputError:
+        raise
+    except Exception as error:  # `tokenizers` raises the bare base class
+        cause = " ".join(str(error).split())
+        raise InputError(
+            f"Its tokenizer's files are damaged, or transformers cannot read them: {cause}"
+        ) from error
+
+
+def read_settings(files: Mapping[str, bytes]) -> dict[str, Any]:
+    return checked(dict, json.loads(files.get(SETTINGS, b"{}")), SETTINGS)
+
+
+def with_settings(files: Mapping[str, bytes], **settings: Any) -> dict[str, bytes]:
+    return {**files, SETTINGS: json.dumps(read_settings(files) | settings, indent=1).encode()}
+
+
+def _open(files: Mapping[str, bytes], usual: str, named: str | None, rows: int) -> Opened:
+    import transformers
+
+    settings = read_settings(files)
+    named = checked(str | None, settings.get("tokenizer_class") or named, "tokenizer_class")
+    named = named and named.removesuffix("Fast")
+    kind = _find_class(named or (usual if hasattr(transformers, usual) else GENERIC), settings)
+    if not named and files.keys() & VOCABULARY_FILES == {"vocab.txt"}:
+        if not issubclass(kind, transformers.BertTokenizer):
+            kind = transformers.BertTokenizer
+            files = with_settings(files, tokenizer_class=kind.__name__)
+    elif not files.keys() & VOCABULARY_FILES & {WHOLE, *kind.vocab_files_names.values()}:
+        raise InputError(f"There is no {WHOLE}, nor a vocabulary for {kind.__name__}. {_REMEDY}")
+
+    # A class builds its tokenizer anew around the vocabulary, by its own defaults.
+    is_rebuilt = named not in (None, usual) or bool(settings.keys() & _SPLITTING)
+    reader = kind if WHOLE not in files or (is_rebuilt and _fits(kind, files)) else None
+    is_bert = reader and issubclass(reader, transformers.BertTokenizer)
+    if is_bert and "do_lower_case" not in settings and _is_cased(files):
+        files = with_settings(files, do_lower_case=False)
+    theirs = _load(reader or transformers.TokenizersBackend, files)
+    tokenizer = SubwordTokenizer(_without_made_up_tokens(theirs, files, rows))
+    for name in {name for each in tokenizer.separators for name in each.names}:
+        if name not in tokenizer.vocabulary:
+            raise InputError(f"Its tokenizer's vocabulary lacks {name}. Copy its files again.")
+
+    stated = checked(list[str] | None, settings.get("model_input_names"), "model_input_names")
+    gives = "token_type_ids" in (stated or kind.model_input_names)
+    # Models of these classes were trained with segment ids, which transformers 5 has dropped.
+    gave = not stated and named in ("AlbertTokenizer", _OLD_GENERIC)
+    is_alone = not (reader or settings.keys() & _SPLITTING)
+    is_alone = is_alone and _added_in_whole(files).issuperset(tokenizer.whole_tokens)
+    return Opened(tokenizer, files, (gives or gave) if stated or named else None, gives, is_alone)
+
+
+def _find_class(name: str, settings: Mapping[str, Any]) -> Any:
+    import transformers
+
+    if settings.get("auto_map"):
+        raise InputError(
+            f"Its tokenizer, {name}, comes with code of its own (auto_map in {SETTINGS}), which "
+            f"mrcjax never runs. If {WHOLE} describes it fully, remove auto_map and set "
+            f"tokenizer_class to {GENERIC}."
+        )
+    kind = getattr(transformers, GENERIC if name == _OLD_GENERIC else name, None)
+    if not (isinstance(kind, type) and issubclass(kind, transformers.TokenizersBackend)):
+        fault = "is not part of transformers" if kind is None else "gives no character offsets"
+        raise InputError(
+            f"Its tokenizer, {name}, {fault}, so mrcjax cannot cut answers from a passage with it. "
+            f"Use a checkpoint whose tokenizer_class can be saved as a {WHOLE}."
+        )
+    return kind
+
+
+def _fits(kind: Any, files: Mapping[str, bytes]) -> bool:
+    """A RoBERTa may have WordPieces in its file, of which RoBERTa's class makes nonsense."""
+    stored = json.loads(files[WHOLE])["model"].get("type")
+    return kind.model is None or stored in (None, kind.model.__name__)
+
+
+def _is_cased(files: Mapping[str, bytes]) -> bool:
+    """For BERT's tokenizer where no setting says. transformers would lower-case."""
+    if WHOLE in files:
+        return (json.loads(files[WHOLE])["normalizer"] or {}).get("lowercase") is False
+    words = files["vocab.txt"].decode().split()
+    # Uncased vocabularies have a few capitals too.
+    return sum(word != word.lower() for word in words if word.isalpha()) >= 0.01 * len(words)
+
+
+def _load(kind: Any, files: Mapping[str, bytes]) -> Any:
+    """From a copy, since the files may lie in a bucket."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name in files.keys() & TOKENIZER_FILES:
+            pathlib.Path(folder, name).write_bytes(files[name].removeprefix(codecs.BOM_UTF8))
+        return kind.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
+
+
+def _without_made_up_tokens(
+    theirs: Any, files: Mapping[str, bytes], rows: int
+) -> tokenizers.Tokenizer:
+    """transformers gives new ids to special tokens that the files lack. They have no vectors."""
+    inner = theirs.backend_tokenizer
+    unlisted = {
+        token.content
+        for at, token in inner.get_added_tokens_decoder().items()
+        if inner.model.token_to_id(token.content) is None
+        and (at >= rows or token.content in theirs.special_tokens_map.values())
+    }
+    if unlisted:
+        unlisted -= _added_in_whole(files) | set(json.loads(files.get(ADDED, b"{}")))
+        listed = read_settings(files).get("added_tokens_decoder", {}).values()
+        unlisted -= {each["content"] for each in listed}
+    if not unlisted:
+        return inner
+    state = json.loads(inner.to_str())
+    state["added_tokens"] = [t for t in state["added_tokens"] if t["content"] not in unlisted]
+    return tokenizers.Tokenizer.from_str(json.dumps(state))
+
+
+def _added_in_whole(files: Mapping[str, bytes]) -> set[str]:
+    return {each["content"] for each in json.loads(files.get(WHOLE, b"{}")).get("added_tokens", ())}
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """transformers warns as it is imported, before its own verbosity can be set."""
+    before = logging.root.manager.disable
+    logging.disable(max(before, logging.ERROR))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(before)
