@@ -13,7 +13,7 @@ from mrcjax.analysis.groups import RunGroup, Runs, Sample, group_runs
 from mrcjax.analysis.intervals import estimate
 from mrcjax.analysis.pairing import same_questions
 from mrcjax.analysis.pooling import disputed_names
-from mrcjax.analysis.results import describe, interval_columns, scale_of
+from mrcjax.analysis.results import describe, interval_columns, mean_beside, scale_of
 from mrcjax.errors import InputError
 from mrcjax.store.run import METRICS
 from mrcjax.zones.conditions import Condition, Part
@@ -116,9 +116,7 @@ def _interaction_columns(
     apart = np.stack([changes.weighted[:, parts].sum(1) for parts in joints.values()], 1)
     unseen = np.array([changes.unseen[[joint, *parts]].sum() for joint, parts in joints.items()])
     found = estimate(Changes(together - apart, unseen, changes.step), sample.passages)
-    known = ~np.isnan(together - apart)
-    with np.errstate(invalid="ignore"):
-        joint = together.sum((0, 2), np.float64, where=known) / known.sum((0, 2))
+    joint = mean_beside(together, together - apart)
     return {
         f"{metric}_joint": joint * scale_of(metric),
         f"{metric}_sum": (joint - found.delta) * scale_of(metric),

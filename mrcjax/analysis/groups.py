@@ -1,4 +1,4 @@
-"""Run folders → settings: the runs that differ only in their seed, lined up pair by pair."""
+"""Run folders → groups of pooled runs, named and lined up pair by pair."""
 
 import dataclasses
 import functools
@@ -27,7 +27,7 @@ _FIELDS = (*METRICS, "probability")
 
 @dataclasses.dataclass(frozen=True)
 class Sample:
-    """A setting's figures. Condition 0 is the baseline, and NaN marks what is not known."""
+    """A group's figures. Condition 0 is the baseline, and NaN marks what is not known."""
 
     metrics: dict[str, Float[np.ndarray, "seed condition example"]]
     #: Of being decoded. 0 for a pair that was not drawn, NaN for one that is still to do.
@@ -85,7 +85,7 @@ class RunGroup:
 
     @property
     def paper(self) -> str | None:
-        """Which published setting this is, if any."""
+        """The published experiment that it follows, if any."""
         return self.record["labels"].get("paper")
 
     @property
@@ -121,7 +121,7 @@ class RunGroup:
         return pd.concat(frames).drop_duplicates("id").reset_index(drop=True)
 
     def sample(self) -> Sample:
-        """Read anew at each call, so that a study never holds all its settings in memory."""
+        """Read anew at each call, so that a study never holds all its groups in memory."""
         examples = self.examples(["id", "passage_id"])
         if len(self.runs) == 1:
             scores = self.runs[0].scores()
@@ -131,18 +131,20 @@ class RunGroup:
         passages = pd.factorize(examples["passage_id"])[0]
         return Sample(dict(zip(METRICS, arrays, strict=False)), arrays[-1], passages)
 
-    def _lined_up(self) -> Float[np.ndarray, "field seed condition example"]:
-        names, ids = pd.Index([condition.name for condition in self.conditions]), self.ids
-        arrays = np.full((len(_FIELDS), len(self.seeds), len(names), len(ids)), np.nan, np.float32)
-        # Where runs overlap, the one with the largest budget has the last word.
+    def placed_runs(self) -> Iterator[tuple[Run, int, list[int]]]:
+        """With the places of their seeds and conditions. Of two that overlap, the later counts."""
+        places = {condition: place for place, condition in enumerate(self.conditions)}
         for run in sorted(self.runs, key=lambda run: run.budget):
+            yield run, self.seeds.index(seed_of(run)), [places[each] for each in run.conditions]
+
+    def _lined_up(self) -> Float[np.ndarray, "field seed condition example"]:
+        shape = len(_FIELDS), len(self.seeds), len(self.conditions), len(self.ids)
+        arrays = np.full(shape, np.nan, np.float32)
+        for run, seed, rows in self.placed_runs():
             scores = run.scores()
-            rows = names.get_indexer([condition.name for condition in run.conditions])
-            where = np.ix_(rows, ids.get_indexer(run.examples(["id"])["id"]))
+            where = np.ix_(rows, self.ids.get_indexer(run.examples(["id"])["id"]))
             done = ~np.isnan(scores.probability)
-            for array, field in zip(
-                arrays[:, self.seeds.index(seed_of(run))], _FIELDS, strict=True
-            ):
+            for array, field in zip(arrays[:, seed], _FIELDS, strict=True):
                 array[where] = np.where(done, getattr(scores, field), array[where])
         return arrays
 

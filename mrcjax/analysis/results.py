@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from mrcjax.analysis.changes import STEPPED, Changes, changes_of
+from mrcjax.analysis.changes import STEPPED, changes_of
 from mrcjax.analysis.groups import RunGroup, Runs, Sample, group_runs
 from mrcjax.analysis.intervals import Estimate, discoveries, estimate
 from mrcjax.store.run import METRICS
@@ -15,11 +15,11 @@ from mrcjax.zones.conditions import Condition
 
 
 def results(runs: Runs) -> pd.DataFrame:
-    """One row per setting and condition, with seeds pooled.
+    """One row per group of runs and condition, with seeds pooled.
 
     For each of `em`, `f1` (in percent) and `gold_logprob` (in nats): its value, `_delta` (condition
     minus baseline), `_delta_low` and `_delta_high` (95%), `_p`, and `_significant` (after
-    Benjamini–Hochberg correction within the setting and metric). The column `group` tells apart
+    Benjamini–Hochberg correction within the group and metric). The column `group` tells apart
     the rows of runs that are not pooled.
 
     >>> results("runs/first").sort_values("em_delta").head()
@@ -50,18 +50,21 @@ def _metric_columns(sample: Sample, metric: str) -> dict[str, np.ndarray]:
     # The baseline is not tested against itself.
     found.low[0] = found.high[0] = found.delta[0]
     found.p[0] = np.nan
-    value = (_baseline_beside(sample, metric, changes) + found.delta) * scale_of(metric)
+    # In an unfinished run, each condition has a baseline over its own pairs.
+    baseline = mean_beside(sample.metrics[metric][:, :1], changes.weighted)
+    value = (baseline + found.delta) * scale_of(metric)
     return {metric: value, **interval_columns(found, metric, "delta", widest=1)}
 
 
-def _baseline_beside(
-    sample: Sample, metric: str, changes: Changes
+def mean_beside(
+    values: Float[np.ndarray, "seed #condition example"],
+    changes: Float[np.ndarray, "seed condition example"],
 ) -> Float[np.ndarray, " condition"]:
-    """The baseline's mean over each condition's own pairs, which differ in an unfinished run."""
-    known = ~np.isnan(changes.weighted)
-    baseline = np.broadcast_to(sample.metrics[metric][:, :1], known.shape)
+    """The mean of `values` over the pairs whose change is known."""
+    known = ~np.isnan(changes)
+    total = np.broadcast_to(values, known.shape).sum((0, 2), np.float64, where=known)
     with np.errstate(invalid="ignore"):
-        return baseline.sum((0, 2), np.float64, where=known) / known.sum((0, 2))
+        return total / known.sum((0, 2))
 
 
 def interval_columns(

@@ -33,7 +33,7 @@ def slices(
     `by` is `question_type`, `length` (the passage's, in characters), `question_length`,
     `answer_length`, or a field of the data. Lengths and many-valued numbers are cut into `bins`
     ranges of about equal size. `substring` picks the paper's rule for question types.
-    Significance is corrected over all slices of a setting together.
+    Significance is corrected over all slices of a group of runs together.
     """
     if bins < 1:
         raise InputError(f"bins must be 1 or more, not {bins}.")

@@ -21,7 +21,7 @@ def test_deltas_are_condition_minus_baseline_in_percent_or_nats(tmp_path):
     assert table.loc[["p2q", "q2p", "baseline"], "em_significant"].tolist() == [True, False, False]
 
 
-def test_seeds_beneath_a_folder_are_pooled_and_other_settings_kept_apart(tmp_path):
+def test_seeds_beneath_a_folder_are_pooled_and_other_masks_kept_apart(tmp_path):
     runs = [write_synthetic(tmp_path / f"a/{seed}", "zones", seed=seed) for seed in range(3)]
     write_synthetic(tmp_path / "b", "zones", seed=0, mask="p2q")
     table = results([tmp_path, runs[0]])
@@ -30,7 +30,7 @@ def test_seeds_beneath_a_folder_are_pooled_and_other_settings_kept_apart(tmp_pat
     np.testing.assert_allclose(table.query("mask == 'none'")["em_delta"], alone)
 
 
-def test_one_models_sweeps_in_several_folders_are_one_setting(tmp_path):
+def test_one_models_sweeps_in_several_folders_are_one_group(tmp_path):
     zones = write_synthetic(tmp_path / "zones", "zones")
     special = write_synthetic(tmp_path / "special", "special")
     table = results([zones, special])

@@ -36,8 +36,8 @@ def test_the_papers_layout_has_layers_as_rows_from_1_and_all_first(tmp_path):
 
 
 def test_a_studys_layer_maps_are_numbered_by_what_they_compare(tmp_path):
-    group_runs = [("bert", "squad", "squad"), ("albert", "squad", None), ("bert", "hard", None)]
-    for model, dataset, paper in group_runs:
+    labels = [("bert", "squad", "squad"), ("albert", "squad", None), ("bert", "hard", None)]
+    for model, dataset, paper in labels:
         write_synthetic(
             tmp_path / model / dataset, "layers", 8, model=model, dataset=dataset, paper=paper
         )

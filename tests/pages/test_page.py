@@ -38,12 +38,12 @@ def test_markup_in_the_data_never_reaches_the_page_as_markup(tmp_path):
     run = write_synthetic(tmp_path, [{"name": markup, "zone": "p2q"}], examples, model="<blink>")
     html = render(Report.of(run))
     assert "<blink>" not in html
-    assert {each[0] for each in data_of(html)["settings"][0]["questions"].values()} == {markup}
+    assert {each[0] for each in data_of(html)["groups"][0]["questions"].values()} == {markup}
 
 
 def test_a_cell_lists_the_questions_that_its_condition_broke_and_fixed(tmp_path):
     em = [[1, 1, 0, 0, 1, 1], [0, 1, 1, 0, 0, 1]]
-    group = data_of(render(Report.of(write_synthetic(tmp_path, ["p2"], 6, em=em))))["settings"][0]
+    group = data_of(render(Report.of(write_synthetic(tmp_path, ["p2"], 6, em=em))))["groups"][0]
     assert group["lists"]["0.1"] == [0, 1, [2, 1, 0], [[0, 4], [2], []]]
     assert group["answers"]["0 0"]["4"] == ["right words", 100]
     assert group["answers"]["0 1"]["4"] == ["Passage", 25]
@@ -52,7 +52,7 @@ def test_a_cell_lists_the_questions_that_its_condition_broke_and_fixed(tmp_path)
 def test_lists_are_cut_evenly_to_fit_the_page_and_keep_their_counts(tmp_path, monkeypatch):
     monkeypatch.setattr(page, "_LISTING_BYTES", 3000)
     run = write_synthetic(tmp_path, ["p2", "q2"], 60, em=[[1] * 60, [0] * 60, [0] * 60])
-    lists = data_of(render(Report.of(run)))["settings"][0]["lists"]
+    lists = data_of(render(Report.of(run)))["groups"][0]["lists"]
     (_, _, counts, first), (*_, second) = lists["0.1"], lists["0.2"]
     assert counts[0] == 60
     assert 0 < len(second[0]) <= len(first[0]) <= len(second[0]) + 1 < 10
@@ -62,7 +62,7 @@ def test_a_very_long_passage_is_cut_around_its_answer(tmp_path):
     passage = "x " * 9000 + "right words" + " y" * 9000
     examples = [dataclasses.replace(made_up_examples(1)[0], passage=passage)]
     run = write_synthetic(tmp_path, ["p2"], examples, em=[[1], [0]], pieces=1)
-    (shown,) = data_of(render(Report.of(run)))["settings"][0]["passages"]
+    (shown,) = data_of(render(Report.of(run)))["groups"][0]["passages"]
     assert len(shown) < 3100 and "right words" in shown and shown.startswith("[…]")
 
 

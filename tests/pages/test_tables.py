@@ -11,7 +11,7 @@ def table_of(runs, kind):
     return next(table for table in Report.of(runs).tables if table.kind == kind)
 
 
-def test_published_values_stand_beside_ours_in_the_papers_setting_alone(tmp_path):
+def test_published_values_stand_beside_ours_only_where_a_run_follows_the_paper(tmp_path):
     run = write_synthetic(tmp_path / "paper", "zones,topk", paper="squad")
     frame = to_frame(table_of(run, "zones")).set_index("hidden")
     assert frame.loc["p2q", "the whole zone published"] == 4.354

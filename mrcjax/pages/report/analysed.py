@@ -1,4 +1,4 @@
-"""All that the report shows of one setting, so that its answers need not stay in memory."""
+"""All that the report shows of one group of runs, so that its answers need not stay in memory."""
 
 import dataclasses
 from typing import Any
@@ -8,7 +8,6 @@ import pandas as pd
 
 from mrcjax.analysis.contrasts import group_interactions
 from mrcjax.analysis.groups import RunGroup, Runs, Sample, group_runs
-from mrcjax.analysis.pooling import seed_of
 from mrcjax.analysis.question_types import LANGUAGES
 from mrcjax.analysis.ranks import group_correlations
 from mrcjax.analysis.results import group_results
@@ -38,7 +37,7 @@ class Analysed:
     flips: dict[str, Flips]
     interactions: pd.DataFrame
     correlations: dict[str, dict[Part, dict[str, Any]]]
-    #: The baseline's figures alone, for comparing settings.
+    #: The baseline's figures alone, for comparing groups.
     baseline: Sample
     #: The share of the planned pairs that are done.
     finished: float
@@ -62,7 +61,7 @@ class Analysed:
 
 
 def analyse(runs: Runs) -> list[Analysed]:
-    """The papers' settings come first."""
+    """The groups that follow a paper come first."""
     papers = {paper: place for place, paper in enumerate(published.TRAINED)}
     found = sorted(group_runs(runs), key=lambda each: papers.get(each.paper, len(papers)))
     return [_analyse(index, group) for index, group in enumerate(found)]
@@ -74,12 +73,10 @@ def _analyse(index: int, group: RunGroup) -> Analysed:
     rows = _rows(results, group.conditions, f"{index}")
     flips = {row["cell"]: find_flips(sample, place) for place, row in enumerate(rows) if place}
 
-    subsets = _type_subsets(group, layout)
-    by_type = {}
-    if subsets:
-        for name, table in sliced_results(group, sample, subsets).groupby("slice", sort=False):
-            by_type[str(name)] = _rows(table, group.conditions, f"{index}.{name}")
-    for name, typed in by_type.items():
+    subsets, by_type = _type_subsets(group, layout), {}
+    sliced = sliced_results(group, sample, subsets).groupby("slice", sort=False) if subsets else ()
+    for name, table in sliced:
+        by_type[name] = typed = _rows(table, group.conditions, f"{index}.{name}")
         for place in rows_shown_by_type(layout).values():
             flips[typed[place]["cell"]] = find_flips(sample, place, subsets[name])
 
@@ -119,9 +116,6 @@ def _type_subsets(group: RunGroup, layout: Layout) -> Subsets:
 def _finished(group: RunGroup, sample: Sample) -> float:
     done = ~np.isnan(sample.probability)
     planned = np.zeros(done.shape[:2])
-    places = {condition.name: place for place, condition in enumerate(group.conditions)}
-    for run in group.runs:
-        seed = group.seeds.index(seed_of(run))
-        rows = [places[condition.name] for condition in run.conditions]
+    for run, seed, rows in group.placed_runs():
         planned[seed, rows] = np.maximum(planned[seed, rows], run.size)
     return min(done.sum() / planned.sum(), 1.0)

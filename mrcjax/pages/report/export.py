@@ -73,7 +73,7 @@ def _slugs(titles: set[str]) -> dict[str, str]:
 
 
 def _layer_figures(panels: list[Panel]) -> Iterator[tuple[str, list[Panel]]]:
-    """The paper shows zone × layer for its own settings, across datasets, and across models."""
+    """The paper shows zone × layer for its own runs, across datasets, and across models."""
     own = [panel for panel in panels if panel.owner.group.paper in published.DECODED]
     figures = {
         "figure3": own,
@@ -89,12 +89,8 @@ def _layer_figures(panels: list[Panel]) -> Iterator[tuple[str, list[Panel]]]:
 
 
 def _varying(panels: list[Panel], label: str, within: str) -> list[Panel]:
-    groups = collections.defaultdict(list)
+    alike = collections.defaultdict(list)
     for panel in panels:
-        groups[panel.owner.group.labels[within]].append(panel)
-    return [
-        panel
-        for members in groups.values()
-        if len({each.owner.group.labels[label] for each in members}) > 1
-        for panel in members
-    ]
+        alike[panel.owner.group.labels[within]].append(panel)
+    varied = (m for m in alike.values() if len({each.owner.group.labels[label] for each in m}) > 1)
+    return [panel for members in varied for panel in members]

@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 from jaxtyping import Int
 
 from mrcjax.analysis.groups import RunGroup, Sample
-from mrcjax.analysis.pooling import seed_of
 
 #: The most questions in one list, and the most characters shown of one passage.
 MOST_LISTED = 25
@@ -25,7 +24,7 @@ class Flips:
     """What one condition did to one seed's answers: broke, fixed, and changed in F1 alone."""
 
     condition: int
-    #: The seed's place in the setting.
+    #: The seed's place in the group.
     seed: int
     counts: tuple[int, ...]
     #: The first examples of each kind. Examples are in random order, so these are a fair sample.
@@ -129,8 +128,7 @@ def _answers(
     names = pa.array([condition.name for condition in group.conditions])
     id_of = dict(ids.items())
     found: dict[str, dict[int, list[Any]]] = collections.defaultdict(dict)
-    for run in sorted(group.runs, key=lambda run: run.budget):
-        seed = group.seeds.index(seed_of(run))
+    for run, seed, _ in group.placed_runs():
         own = np.array([pair[1:] for pair in pairs if pair[0] == seed]).reshape(-1, 2)
         if not len(own):
             continue

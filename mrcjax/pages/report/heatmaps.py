@@ -30,7 +30,7 @@ class Panel:
 class HeatMap:
     kind: str
     panels: list[Panel]
-    #: Set where each setting has a heat map of its own.
+    #: Set where each group of runs has a heat map of its own.
     owner: Analysed | None = None
 
 

@@ -1,4 +1,4 @@
-"""Which heat map or table each condition of a setting belongs in."""
+"""Which heat map or table each condition of a group of runs belongs in."""
 
 import collections
 import dataclasses
@@ -41,14 +41,14 @@ class Layout:
 
 def lay_out(group: RunGroup) -> Layout:
     model = group.record["model"]
-    groups: dict[tuple[str, str], dict[tuple[str | int, int], int]] = collections.defaultdict(dict)
+    found: dict[tuple[str, str], dict[tuple[str | int, int], int]] = collections.defaultdict(dict)
     for row, condition in enumerate(group.conditions):
         if len(condition.parts) == 1:
             kind, detail, place = _place(condition.parts[0], model["layers"], model["heads"])
-            groups[kind, detail].setdefault(place, row)
+            found[kind, detail].setdefault(place, row)
     spreads = [
         Spread(kind, detail, rows)
-        for (kind, detail), rows in groups.items()
+        for (kind, detail), rows in found.items()
         if kind == "whole" or (kind and len(rows) >= _fewest(kind, model["layers"]))
     ]
     placed = {row for spread in spreads for row in spread.rows.values()}

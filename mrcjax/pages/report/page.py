@@ -1,6 +1,5 @@
 """One offline HTML page from run folders."""
 
-import collections
 import dataclasses
 import logging
 import math
@@ -23,7 +22,7 @@ from mrcjax.pages.templates import check_folder, page_path, template
 from mrcjax.pages.wording import METRICS, counted, listed, printable
 
 _log = logging.getLogger(__name__)
-#: For the questions of all settings together. It keeps the page under 10 MB.
+#: For the questions of all groups together. It keeps the page under 10 MB.
 _LISTING_BYTES = 6_000_000
 
 
@@ -109,11 +108,8 @@ def _notices(analysed: Sequence[Analysed]) -> Iterator[tuple[str, str]]:
             f"Only {done}% of the work is done, and each figure rests on the questions finished "
             f"for it. Run the same command again to go on.{which(unfinished)}",
         )
-    namesakes = collections.defaultdict(list)
-    for each in analysed:
-        namesakes[tuple(map(str, each.group.labels.values()))].append(each.group)
-    for groups in namesakes.values():
-        if len(groups) > 1:
+    for labels in {str(each.group.labels): each.group.labels for each in analysed}.values():
+        if len(groups := [each.group for each in analysed if each.group.labels == labels]) > 1:
             names = "; ".join(group.name for group in groups)
             yield "Not pooled.", printable(f"These differ in {_difference(groups)}: {names}.")
 
@@ -142,7 +138,7 @@ def _script_data(report: Report) -> dict[str, Any]:
         "metrics": [dataclasses.asdict(metric) for metric in METRICS],
         "sharedLimits": [scale_limit(scaled, metric) for metric in METRICS],
         "ownLimits": [[scale_limit(each.panels, m) for m in METRICS] for each in report.maps],
-        "settings": [_group_data(each, share) for each in report.analysed],
+        "groups": [_group_data(each, share) for each in report.analysed],
     }
 
 

@@ -16,10 +16,10 @@ function element(tag, attributes, ...children) {
 
 function cellOf(node) {
   const id = node.dataset.cell;
-  const setting = data.settings[parseInt(id, 10)];
-  const [condition, type, n, estimated, rows] = setting.cells[id];
+  const group = data.groups[parseInt(id, 10)];
+  const [condition, type, n, estimated, rows] = group.cells[id];
   const figures = rows.map(([value, delta, low, high, marked]) => ({ value, delta, low, high, marked }));
-  return { id, setting, condition, type, n, estimated, figures };
+  return { id, group, condition, type, n, estimated, figures };
 }
 
 function number(value, digits, signed) {

@@ -41,19 +41,19 @@ function markedPassage(passage, before, after) {
   });
 }
 
-function example(setting, seed, condition, index) {
-  const [question, passage, gold] = setting.questions[index];
-  const [before, after] = [0, condition].map((each) => setting.answers[`${seed} ${each}`][index]);
-  const language = { lang: setting.language, dir: RIGHT_TO_LEFT.has(setting.language) ? "rtl" : "auto" };
+function example(group, seed, condition, index) {
+  const [question, passage, gold] = group.questions[index];
+  const [before, after] = [0, condition].map((each) => group.answers[`${seed} ${each}`][index]);
+  const language = { lang: group.language, dir: RIGHT_TO_LEFT.has(group.language) ? "rtl" : "auto" };
   const answer = (text, name) =>
-    text ? element("bdi", { lang: setting.language, class: name }, text) : element("i", {}, "no answer");
+    text ? element("bdi", { lang: group.language, class: name }, text) : element("i", {}, "no answer");
   const line = (label, content, f1) => [
     element("dt", {}, label),
     element("dd", {}, ...content),
     element("dd", { class: "score" }, f1 === null ? "" : `F1 ${f1}`),
   ];
   const golds = (gold.length ? gold : [""]).flatMap((text) => [" · ", answer(text, "gold")]).slice(1);
-  const marked = markedPassage(setting.passages[passage], before[0], after[0]);
+  const marked = markedPassage(group.passages[passage], before[0], after[0]);
   return element("article", { class: "example" },
     element("h3", language, question),
     element("dl", {},
@@ -64,9 +64,9 @@ function example(setting, seed, condition, index) {
 }
 
 function listNote(cell, kind) {
-  const [seed, , counts, lists] = cell.setting.lists[cell.id];
+  const [seed, , counts, lists] = cell.group.lists[cell.id];
   const [count, shown] = [counts[kind], lists[kind].length];
-  const seeds = cell.setting.seeds;
+  const seeds = cell.group.seeds;
   const sentences = [`${count ? counted(count, "answer") : "No answer"} ${KINDS[kind].what}`];
   if (seeds.length > 1) sentences[0] += ` with seed ${seeds[seed]}, one of ${seeds.length}`;
   if (cell.estimated) sentences[0] += ", among the pairs that were decoded";
@@ -75,11 +75,11 @@ function listNote(cell, kind) {
 }
 
 function showList(cell, kind) {
-  const [seed, condition, , lists] = cell.setting.lists[cell.id];
+  const [seed, condition, , lists] = cell.group.lists[cell.id];
   drawer.querySelectorAll(".switch button").forEach((button, at) => button.setAttribute("aria-pressed", at === kind));
   drawer.querySelector(".list").replaceChildren(
     element("p", { class: "cut" }, listNote(cell, kind)),
-    ...lists[kind].map((index) => example(cell.setting, seed, condition, index)),
+    ...lists[kind].map((index) => example(cell.group, seed, condition, index)),
   );
   for (const passage of drawer.querySelectorAll(".passage")) {
     passage.scrollTop = (passage.querySelector("mark")?.offsetTop ?? 0) - passage.clientHeight / 3;
@@ -109,7 +109,7 @@ function setDrawer(open, anchor) {
 
 function openDrawer(node) {
   const cell = cellOf(node);
-  const counts = cell.setting.lists[cell.id][2];
+  const counts = cell.group.lists[cell.id][2];
   const tabs = KINDS.map((kind, at) => {
     const button = element("button", {}, `${kind.name} ${counts[at].toLocaleString("en")}`);
     button.addEventListener("click", () => showList(cell, at));
@@ -117,7 +117,7 @@ function openDrawer(node) {
   });
   document.getElementById("drawer-content").replaceChildren(
     element("h2", {}, cell.condition),
-    element("p", { class: "note" }, `${cell.setting.title} · ${scope(cell)}`),
+    element("p", { class: "note" }, `${cell.group.title} · ${scope(cell)}`),
     figuresTable(cell),
     element("div", { class: "switch", role: "group" }, ...tabs),
     element("div", { class: "list" }),

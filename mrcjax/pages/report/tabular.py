@@ -43,7 +43,7 @@ class Column:
 
 @dataclasses.dataclass(frozen=True)
 class Line:
-    group: str
+    section: str
     label: str
     entries: dict[Column, Entry | None]
     #: Points to the note that starts with it.
@@ -69,7 +69,7 @@ class Table:
         return [each for each in named if any(line.entries.get(each) for line in self.lines)]
 
     @property
-    def groups(self) -> list[tuple[str, int]]:
+    def headings(self) -> list[tuple[str, int]]:
         """Each shared heading with its width. Empty if there is none."""
         names = [column.heading for column in self.columns]
         return [(name, names.count(name)) for name in dict.fromkeys(names)] if any(names) else []
@@ -78,15 +78,15 @@ class Table:
     def sections(self) -> dict[str, list[Line]]:
         sections: dict[str, list[Line]] = {}
         for line in self.lines:
-            sections.setdefault(line.group, []).append(line)
+            sections.setdefault(line.section, []).append(line)
         return sections
 
 
 def to_frame(table: Table) -> pd.DataFrame:
-    """Unrounded, with one number in each field."""
+    """Unrounded, with one number in each field. Users' programs know a group as `setting`."""
     columns = table.columns
     rows = [
-        {"setting": line.group, table.heading: line.label}
+        {"setting": line.section, table.heading: line.label}
         | {name: value for each in columns for name, value in _fields(each, line.entries.get(each))}
         for line in table.lines
     ]
@@ -136,8 +136,10 @@ def to_latex(table: Table) -> str:
     lines = [r"\begin{table}", r"\centering\small"]
     lines += [rf"\caption{{{_escape(' '.join([table.title + '.', table.caption, *table.notes]))}}}"]
     lines += [rf"\begin{{tabular}}{{l{'r' * len(columns)}}}", r"\toprule"]
-    if table.groups:
-        spans = [rf"\multicolumn{{{span}}}{{c}}{{{_escape(name)}}}" for name, span in table.groups]
+    if table.headings:
+        spans = [
+            rf"\multicolumn{{{span}}}{{c}}{{{_escape(name)}}}" for name, span in table.headings
+        ]
         lines.append(_latex_row(["", *spans]))
     lines.append(_latex_row([_escape(table.heading), *(_escape(each.name) for each in columns)]))
     for title, section in table.sections.items():
