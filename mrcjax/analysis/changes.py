@@ -9,7 +9,7 @@ from mrcjax.analysis.groups import Sample
 
 #: Metrics that move in steps of up to 1, and mostly not at all.
 STEPPED = ("em", "f1")
-#: The floor of an interval allows for a change as heavily weighted as this share of all changes.
+#: The step of an estimated sweep is this quantile of 1 / p, with each change weighted by |d| / p.
 _WEIGHT_QUANTILE = 2 / 3
 
 
@@ -17,11 +17,11 @@ _WEIGHT_QUANTILE = 2 / 3
 class Changes:
     """What an interval is computed from."""
 
-    #: Change ÷ probability. 0 for a pair that was not drawn, NaN for one that does not count.
+    #: Horvitz–Thompson's d / p. 0 for a pair that was not drawn, NaN for one that does not count.
     weighted: Float[np.ndarray, "seed condition example"]
     #: The variance of a condition's total that the drawn pairs fail to show.
-    unseen: Float[np.ndarray, " condition"]
-    #: What one changed answer may add to a total. 0 for a metric that moves smoothly.
+    unseen_variance: Float[np.ndarray, " condition"]
+    #: s, what one changed answer may add to a total. 0 for a metric that moves smoothly.
     step: float
 
 
@@ -44,33 +44,28 @@ def _allowing_for_unseen(
     stepped: bool,
 ) -> Changes:
     """A condition's own draws miss rare changes, so all conditions' draws are asked as well."""
-    count = weighted.shape[1]
     where = np.nonzero((weighted != 0) & ~np.isnan(weighted))
-    chance = probability[where].astype(np.float64)
-    size = np.abs(weighted[where]) * chance
-    seen = np.bincount(where[1], size, count)
-    own = np.bincount(where[1], size**2 * (1 - chance) / chance**2, count)
+    p = probability[where].astype(np.float64)
+    size = np.abs(weighted[where]) * p
+    seen = np.bincount(where[1], size, weighted.shape[1])
+    # Horvitz–Thompson's variance estimate under Poisson sampling: Σ d² (1 - p) / p².
+    own = np.bincount(where[1], size**2 * (1 - p) / p**2, weighted.shape[1])
 
-    # One more change is assumed on an undrawn pair, so that seeing none there proves nothing.
+    # A pseudo-observation: one more drawn change, for a = Σo² / Σo undrawn ones, o = (1 - p) / p.
     skipped = (probability == 0).sum((0, 2))
-    odds = 1 / probability[probability > 0].astype(np.float64) - 1
-    odds = odds[odds > 0]
+    odds = 1 / probability[(probability > 0) & (probability < 1)].astype(np.float64) - 1
     assumed = min(np.average(odds, weights=odds) if len(odds) else np.inf, skipped.sum())
     unit = 1.0 if stepped or not len(size) else size.mean()
-    missed = (size * (1 - chance) / chance).sum() + unit * assumed
+    undrawn_total = (size * (1 - p) / p).sum() + unit * assumed
     variance = own.sum() + unit**2 * assumed * (assumed + 1)
 
-    # A condition has its share of those by its undrawn pairs or by its changes, whichever is more.
+    # A condition's share is that of the undrawn pairs or of the seen changes, whichever is more.
     share = np.maximum(skipped / max(skipped.sum(), 1), seen / max(seen.sum(), unit))
     share[skipped == 0] = 0
-    # A few unseen changes cost no more than their number, however large their variance.
-    expected = np.minimum(share * variance, (share * missed) ** 2)
+    # Its variance is bounded by the square of its undrawn total: the error if it misses them all.
+    expected = np.minimum(share * variance, (share * undrawn_total) ** 2)
     seeds = np.maximum((~np.isnan(probability)).any(2).sum(0), 1)
-    step = _step(size, chance) if len(size) else 1 + assumed
-    return Changes(weighted, np.maximum(expected - own, 0) / seeds**2, step * stepped)
-
-
-def _step(size: Float[np.ndarray, " change"], chance: Float[np.ndarray, " change"]) -> float:
-    """Near 1 where the screen finds the changes, and 1 / (the least probability) where it fails."""
-    weights = size / chance
-    return float(np.quantile(1 / chance, _WEIGHT_QUANTILE, weights=weights, method="inverted_cdf"))
+    step = 1 + assumed
+    if len(size):
+        step = np.quantile(1 / p, _WEIGHT_QUANTILE, weights=size / p, method="inverted_cdf")
+    return Changes(weighted, np.maximum(expected - own, 0) / seeds**2, float(step) * stepped)

@@ -73,7 +73,8 @@ def differences(first: Sample, second: Sample) -> pd.DataFrame:
         weighted = other.weighted[seeds] - one.weighted[seeds]
         weighted[:, 0] += second.metrics[metric][seeds, 0] - first.metrics[metric][seeds, 0]
         columns.setdefault("n", (~np.isnan(weighted)).any(0).sum(-1))
-        changes = Changes(weighted, one.unseen + other.unseen, max(one.step, other.step))
+        unseen = one.unseen_variance + other.unseen_variance
+        changes = Changes(weighted, unseen, max(one.step, other.step))
         columns |= interval_columns(estimate(changes, first.passages), metric, "difference", 2)
     return pd.DataFrame(columns)
 
@@ -114,7 +115,7 @@ def _interaction_columns(
     changes = changes_of(sample, metric)
     together = changes.weighted[:, list(joints)]
     apart = np.stack([changes.weighted[:, parts].sum(1) for parts in joints.values()], 1)
-    unseen = np.array([changes.unseen[[joint, *parts]].sum() for joint, parts in joints.items()])
+    unseen = np.array([changes.unseen_variance[[at, *parts]].sum() for at, parts in joints.items()])
     found = estimate(Changes(together - apart, unseen, changes.step), sample.passages)
     joint = mean_beside(together, together - apart)
     return {
