@@ -40,7 +40,7 @@ def fill_folder(request: Request, folder: epath.Path, progress: Progress) -> Run
 
 
 def _fill_once(request: Request, folder: epath.Path, progress: Progress) -> Run:
-    earlier = writer.earlier_run(folder, request.description["identity"])
+    earlier = writer.earlier_run(folder, request.header.identity)
     conditions = writer.unite_conditions(earlier, request.conditions)
     with DevicePool(request.task, conditions, request.effort) as pool:
         scheduler = Scheduler(request, pool, earlier)
@@ -49,7 +49,7 @@ def _fill_once(request: Request, folder: epath.Path, progress: Progress) -> Run:
         if devices.is_first_host():
             scheduler.write_plan(folder, progress)
         devices.wait_for_hosts("planned")
-        run = writer.earlier_run(folder, request.description["identity"]) or open_run(folder)
+        run = writer.earlier_run(folder, request.header.identity) or open_run(folder)
         scheduler.check_plan(run)
         pending = writer.pending_pieces(run)
         # No host may write before all have seen the same pending pieces.
@@ -104,7 +104,7 @@ def _do_piece(scheduler: Scheduler, run: Run, name: str, advance: Callable[[floa
     probability[:, piece.conditions] = 1
     if run.budget < 1:
         ratings = scheduler.rater.rate(windows)
-        probability *= Sampling(**run.record["sampling"]).probabilities(ratings)
+        probability *= Sampling(**vars(run.header.sampling)).probabilities(ratings)
     drawn = draws(scheduler.request.seed, ids, names) < probability
 
     def places(rows: pa.Table) -> tuple[np.ndarray, ...]:

@@ -3,8 +3,7 @@
 import dataclasses
 import functools
 import logging
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import jax
 from etils import epath
@@ -20,6 +19,7 @@ from mrcjax.estimator.sampling import Sampling
 from mrcjax.progress import Progress
 from mrcjax.settings import Effort
 from mrcjax.store import writer
+from mrcjax.store.header import Header, SamplingFacts
 from mrcjax.store.pieces import Workload, extend
 from mrcjax.store.run import Run
 from mrcjax.zones.conditions import Condition
@@ -42,8 +42,8 @@ class Request:
     seed: int
     budget: float
     effort: Effort
-    #: For `run.json`. Its `identity` is all that decides the rows.
-    description: Mapping[str, Any]
+    #: With no plan yet.
+    header: Header
 
 
 class Overruled(Exception):
@@ -82,7 +82,7 @@ class Scheduler:
         """Each mask function must be the one that made the folder's rows, and be at hand."""
         if not self.earlier:
             return
-        stored = self.earlier.record["masks"]
+        stored = self.earlier.header.masks
         given = self._masks(self.examples[: self.earlier.size]) if stored else {}
         is_growing = (len(self.examples), self.budget) != (self.earlier.size, self.earlier.budget)
         for name in stored:
@@ -118,21 +118,22 @@ class Scheduler:
             total = examples.sum() * self.seconds.conditions.sum()
             piece = min(piece, total / (4 * jax.process_count()))
         workload = Workload(examples / piece, self.seconds.conditions)
-        plan = extend(self.earlier.plan if self.earlier else [], workload)
-        masks = (self.earlier.record["masks"] if self.earlier else {}) | self._masks(self.examples)
-        description = {
-            **self.request.description,
-            "sampling": vars(self._sampling(progress)),
-            "masks": masks,
-        }
+        before = self.earlier.header if self.earlier else self.request.header
+        header = dataclasses.replace(
+            self.request.header,
+            sampling=SamplingFacts(**vars(self._sampling(progress))),
+            masks={**before.masks, **self._masks(self.examples)},
+            conditions=[condition.to_json() for condition in self.pool.conditions],
+            plan=extend(before.plan, workload),
+        )
         # The pilot may have taken minutes, and another process's pieces must stay in the plan.
-        now = writer.earlier_run(folder, self.request.description["identity"])
-        if now and not (self.earlier and writer.has_same_plan(now, self.earlier)):
+        now = writer.earlier_run(folder, header.identity)
+        if now and not writer.has_same_plan(now.header, before):
             raise Overruled
-        writer.write_run(folder, description, self.examples, self.pool.conditions, plan)
+        writer.write_run(folder, header, self.examples)
 
     def _sampling(self, progress: Progress) -> Sampling:
-        before = Sampling(**self.earlier.record["sampling"]) if self.earlier else Sampling(0)
+        before = Sampling(**vars(self.earlier.header.sampling)) if self.earlier else Sampling(0)
         earlier, examples = self.earlier, self.examples[:_PILOT]
         had = earlier and (before.budget, len(earlier.conditions), min(earlier.size, _PILOT))
         if self.budget == 1 or had == (self.budget, len(self.pool.conditions), len(examples)):

@@ -26,6 +26,7 @@ from mrcjax.progress import Progress, silent
 from mrcjax.prompts.windows import Windowing
 from mrcjax.provenance import describe_software
 from mrcjax.settings import Decoding, Effort, check_sample
+from mrcjax.store.header import DataFacts, Header, Labels, ModelFacts
 from mrcjax.store.run import open_run
 from mrcjax.zones.sweeps import list_conditions
 
@@ -84,12 +85,13 @@ def run_sweep(
     examples = task.data.sample(limit, seed)
     masks = fingerprint_masks(conditions, task.model, task.windowing, examples)
     warn_of_empty_masks(conditions, task.model, task.windowing, examples)
-    description = _describe(task, seed, labels)
+    header = _describe(task, seed, labels)
     asked = {"limit": limit, "budget": budget}
-    job = [description["identity"], [each.to_json() for each in conditions], masks, asked]
+    job = [header.identity, [each.to_json() for each in conditions], masks, asked]
     title = sweep if isinstance(sweep, str) else "conditions"
     folder = job_folder(out, [task.model.name, task.data.name, title], job)
-    description["config"] |= asked | {"out": str(folder), "effort": vars(effort)}
+    config = {**header.config, **asked, "out": str(folder), "effort": vars(effort)}
+    header = dataclasses.replace(header, config=config)
     _log.info(
         "%d conditions × %d questions (language %s, metric %s), in %s.",
         len(conditions),
@@ -98,7 +100,7 @@ def run_sweep(
         task.metric.name,
         folder,
     )
-    request = Request(task, conditions, limit, seed, budget, effort, description)
+    request = Request(task, conditions, limit, seed, budget, effort, header)
     run = fill_folder(request, folder, progress)
     table = write_summary(run) if devices.is_first_host() else None
     devices.wait_for_hosts("summarized")
@@ -122,12 +124,12 @@ def evaluate(
     return score_baseline(task, task.data.sample(limit, seed), effort, progress)
 
 
-def _describe(task: Task, seed: int, labels: Mapping[str, Any] | None) -> dict[str, Any]:
+def _describe(task: Task, seed: int, labels: Mapping[str, Any] | None) -> Header:
     model, data, trained = task.model, task.data, task.model.network.trained_mask
-    mask = trained.to_json() if trained.parts else None
+    mask, anatomy = trained.to_json() if trained.parts else None, model.anatomy
     shared = {"seed": seed, "precision": model.network.precision, "language": data.language}
-    return {
-        "identity": flatten(
+    return Header(
+        identity=flatten(
             model=model.fingerprint,
             trained_mask=mask,
             data=data.fingerprint,
@@ -135,33 +137,19 @@ def _describe(task: Task, seed: int, labels: Mapping[str, Any] | None) -> dict[s
             windows=task.windowing,
             decoding=task.decoding,
         ),
-        "config": {
+        config={
             "model": model.name,
             "data": data.name,
             **shared,
             "windows": vars(task.windowing),
             "decoding": vars(task.decoding),
         },
-        "model": {
-            "name": model.name,
-            "family": model.family,
-            "layers": model.anatomy.layers,
-            "heads": model.anatomy.heads,
-            "trained_mask": mask,
-        },
-        "data": {
-            "name": data.name,
-            "language": data.language,
-            "metric": task.metric.name,
-            "examples": len(data),
-            "skipped": len(data.skipped),
-        },
-        "labels": {
-            "model": model.name,
-            "dataset": data.name,
-            "mask": trained.name if mask else "none",
-            "seed": None,
-            **(labels or {}),
-        },
+        model=ModelFacts(
+            model.name, model.family, anatomy.layers, anatomy.heads, mask, model.training
+        ),
+        data=DataFacts(data.name, data.language, len(data), task.metric.name, len(data.skipped)),
+        labels=Labels(model.name, data.name, trained.name if mask else "none").updated(
+            labels or {}
+        ),
         **describe_software(),
-    }
+    )

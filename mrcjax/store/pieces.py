@@ -29,7 +29,7 @@ class Piece:
 @dataclasses.dataclass(frozen=True)
 class Stage:
     #: The first condition, and the one after the last.
-    conditions: Sequence[int]
+    conditions: tuple[int, int]
     #: Where each block of examples starts, and where the last one ends.
     cuts: Sequence[int]
     #: Among how many pieces each block's conditions are dealt out.
@@ -59,6 +59,21 @@ def extent(plan: Sequence[Stage]) -> tuple[int, int]:
     return examples, max((stage.conditions[1] for stage in plan), default=0)
 
 
+def is_whole(plan: Sequence[Stage]) -> bool:
+    """Whether `extend` could have made the plan."""
+    for at, stage in enumerate(plan):
+        (first, last), cuts = stage.conditions, stage.cuts
+        if not 0 < len(stage.splits) == len(cuts) - 1 or list(cuts) != sorted(set(cuts)):
+            return False
+        examples, conditions = extent(plan[:at])
+        adds_conditions = (cuts[0], cuts[-1], first) == (0, examples, conditions)
+        adds_examples = (cuts[0], first) == (examples, 0) and (last == conditions or not at)
+        can_be_dealt = all(0 < count <= last - first for count in stage.splits)
+        if not ((adds_conditions or adds_examples) and can_be_dealt):
+            return False
+    return True
+
+
 def extend(plan: Sequence[Stage], workload: Workload) -> list[Stage]:
     """The plan with stages added, so that it covers the whole workload."""
     examples, conditions = extent(plan)
@@ -80,4 +95,4 @@ def _stage(examples: range, conditions: range, workload: Workload) -> Stage:
             loads.append(0.0)
         loads[-1] += cost
     splits = [min(math.ceil(load), len(conditions)) for load in loads]
-    return Stage([conditions.start, conditions.stop], [*cuts, examples.stop], splits)
+    return Stage((conditions.start, conditions.stop), [*cuts, examples.stop], splits)

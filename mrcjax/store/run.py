@@ -17,11 +17,11 @@ from jaxtyping import Float
 from mrcjax.errors import InputError
 from mrcjax.files import PathLike, as_path, check_format, read_json
 from mrcjax.identity import digest
+from mrcjax.store.header import FORMAT, Header, read_header
 from mrcjax.store.parquet_files import ANSWERS, read_table
 from mrcjax.store.pieces import Piece, Stage, extent
 from mrcjax.zones.conditions import Condition
 
-FORMAT = 1
 METRICS = ("em", "f1", "gold_logprob")
 _READ_AHEAD = 16
 
@@ -53,22 +53,27 @@ class Run:
         return str(self.folder)
 
     @functools.cached_property
-    def conditions(self) -> list[Condition]:
-        """The baseline comes first."""
-        return [Condition.from_json(stored) for stored in self.record["conditions"]]
+    def header(self) -> Header:
+        """`record`, checked and with its types."""
+        return read_header(self.record, self.folder / "run.json")
 
     @functools.cached_property
-    def plan(self) -> list[Stage]:
-        return [Stage(**stage) for stage in self.record["plan"]]
+    def conditions(self) -> list[Condition]:
+        """The baseline comes first."""
+        return [Condition.from_json(stored) for stored in self.header.conditions]
+
+    @property
+    def plan(self) -> Sequence[Stage]:
+        return self.header.plan
 
     @functools.cached_property
     def pieces(self) -> dict[str, Piece]:
         """By file name. It depends on all that decides the rows, so no other job can write it."""
-        conditions = self.record["conditions"]
+        conditions = self.header.conditions
 
         @functools.cache
         def tag(chosen: range) -> str:
-            return digest([self.record["identity"], [conditions[index] for index in chosen]])
+            return digest([self.header.identity, [conditions[index] for index in chosen]])
 
         return {
             f"{piece.examples.start:07}-{piece.examples.stop:07}-{tag(piece.conditions)}.parquet": (
@@ -86,7 +91,7 @@ class Run:
     @property
     def budget(self) -> float:
         """Below 1, only some pairs are decoded and the figures are estimates."""
-        return self.record["sampling"]["budget"]
+        return self.header.sampling.budget
 
     def examples(
         self, columns: Sequence[str] | None = None, ids: Collection[str] | None = None
@@ -154,4 +159,5 @@ def open_run(folder: PathLike) -> Run:
         raise InputError(f"{folder} is not a run folder: it has no run.json.")
     record = read_json(path)
     check_format(record, FORMAT, path)
+    read_header(record, path)
     return Run(path.parent, record)

@@ -1,6 +1,5 @@
 """Starting, extending and filling a run folder, with no lock."""
 
-import dataclasses
 import logging
 import re
 import time
@@ -14,9 +13,9 @@ from mrcjax.data.examples import Example
 from mrcjax.errors import InputError
 from mrcjax.files import write_json
 from mrcjax.identity import differences, digest
+from mrcjax.store.header import Header
 from mrcjax.store.parquet_files import example_tables, notes_of, read_table, write_table
-from mrcjax.store.pieces import Stage
-from mrcjax.store.run import FORMAT, Run, open_run
+from mrcjax.store.run import Run, open_run
 from mrcjax.zones.conditions import Condition
 
 _log = logging.getLogger(__name__)
@@ -31,7 +30,7 @@ def earlier_run(folder: epath.Path, identity: Mapping[str, Any]) -> Run | None:
     if not (folder / "run.json").exists():
         return None
     run = open_run(folder)
-    if changed := differences(run.record["identity"], identity):
+    if changed := differences(run.header.identity, identity):
         raise InputError(f"{folder} holds another run: {changed}. Choose another --out.")
     return run
 
@@ -49,23 +48,12 @@ def unite_conditions(run: Run | None, asked: Sequence[Condition]) -> list[Condit
     return list(united.values())
 
 
-def write_run(
-    folder: epath.Path,
-    description: Mapping[str, Any],
-    examples: Sequence[Example],
-    conditions: Sequence[Condition],
-    plan: Sequence[Stage],
-) -> Run:
+def write_run(folder: epath.Path, header: Header, examples: Sequence[Example]) -> Run:
     """Writes all but the answers. `run.json` comes last, so what it names is there."""
-    record = {
-        "format": FORMAT,
-        **description,
-        "conditions": [condition.to_json() for condition in conditions],
-        "plan": [dataclasses.asdict(stage) for stage in plan],
-    }
+    record = header.to_json()
     path = folder / "examples.parquet"
     # Other fields change no answer, so they may be corrected on an old folder.
-    notes = {"content": digest([record["identity"], [repr(each.fields) for each in examples]])}
+    notes = {"content": digest([header.identity, [repr(each.fields) for each in examples]])}
     written = read_table(path, ids=())
     if written is None or notes_of(written) != notes:
         write_table(path, example_tables(examples), notes)
@@ -73,16 +61,20 @@ def write_run(
     return Run(folder, record)
 
 
-def has_same_plan(one: Run, other: Run) -> bool:
-    return all(one.record[key] == other.record[key] for key in ("sampling", "conditions", "plan"))
+def has_same_plan(one: Header, other: Header) -> bool:
+    return (one.sampling, one.conditions, one.plan) == (
+        other.sampling,
+        other.conditions,
+        other.plan,
+    )
 
 
 def still_holds(run: Run) -> bool:
     """Whether the folder's plan is still this run's, or has only grown."""
-    now = earlier_run(run.folder, run.record["identity"])
-    if now is None or now.record["sampling"] != run.record["sampling"]:
+    now = earlier_run(run.folder, run.header.identity)
+    if now is None or now.header.sampling != run.header.sampling:
         return False
-    lists = ((now.record[key], run.record[key]) for key in ("conditions", "plan"))
+    lists = (now.conditions, run.conditions), (now.plan, run.plan)
     return all(later[: len(earlier)] == earlier for later, earlier in lists)
 
 
@@ -91,18 +83,18 @@ def pending_pieces(run: Run) -> list[str]:
     drawn = {name: notes_of(table)["sampling"] for name, table in run.read_pieces()}
     for name in sorted(run.pieces.keys() & run.list_answers() - drawn.keys()):
         _log.warning("%s is damaged, and will be done again.", run.piece_path(name))
-    return [name for name in run.pieces if drawn.get(name) != run.record["sampling"]]
+    return [name for name in run.pieces if drawn.get(name) != vars(run.header.sampling)]
 
 
 def write_piece(run: Run, name: str, rows: pa.Table) -> None:
-    write_table(run.piece_path(name), [rows], {"sampling": run.record["sampling"]})
+    write_table(run.piece_path(name), [rows], {"sampling": vars(run.header.sampling)})
 
 
 def tidy(run: Run) -> Run:
     """Removes what a killed or overruled process left, and gives the run as it stands now."""
     # Listed first: a piece that another process adds meanwhile is in the plan read below.
     names = run.list_answers()
-    current = earlier_run(run.folder, run.record["identity"]) or run
+    current = earlier_run(run.folder, run.header.identity) or run
     for name in names:
         path = run.piece_path(name)
         if _PIECE_NAME.fullmatch(name):

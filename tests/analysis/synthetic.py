@@ -5,6 +5,7 @@ import pyarrow as pa
 
 from mrcjax.data.examples import Example
 from mrcjax.files import as_path
+from mrcjax.store.header import read_header
 from mrcjax.store.parquet_files import ANSWERS
 from mrcjax.store.pieces import Workload, extend
 from mrcjax.store.writer import write_piece, write_run
@@ -86,11 +87,12 @@ def write_synthetic(
         "masks": masks or {},
         "data": {"name": labels["dataset"], "language": language, "examples": len(examples)},
         "labels": labels,
-        "sampling": {"budget": 1.0 if (probability == 1).all() else 0.25, "scale": None},
+        "sampling": {"budget": 1.0 if (probability == 1).all() else 0.25, "scale": 0.0},
         "versions": {"mrcjax": "0"},
     }
     work = Workload(np.full(shape[1], pieces / shape[1] / 1.001), np.full(shape[0], 1 / shape[0]))
-    run = write_run(as_path(folder), description, examples, conditions, extend([], work))
+    planned = {"conditions": [each.to_json() for each in conditions], "plan": extend([], work)}
+    run = write_run(as_path(folder), read_header(description | planned, folder), examples)
     for name, piece in run.pieces.items():
         write_piece(run, name, _rows(rng, piece, conditions, examples, em, probability))
     return run

@@ -1,0 +1,124 @@
+"""What `run.json` says of a run, with its types."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from mrcjax.errors import InputError
+from mrcjax.store.pieces import Stage, extent, is_whole
+from mrcjax.values import Budget, MaybeBlank, NonNegative, Positive, Seed, checked, from_record
+from mrcjax.zones.conditions import BASELINE, Anatomy, Condition, parse_condition
+
+FORMAT = 1
+Label = MaybeBlank | float | bool | None
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelFacts:
+    name: MaybeBlank
+    family: str
+    layers: Positive[int]
+    heads: Positive[int]
+    trained_mask: Mapping[str, Any] | None = None
+    #: The identity of the training that made the model, where that is known.
+    training: Mapping[str, Any] | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class DataFacts:
+    name: MaybeBlank
+    language: str
+    #: In the whole dataset, whatever the run's limit.
+    examples: Positive[int]
+    metric: str | None = None
+    skipped: NonNegative[int] = 0
+
+
+@dataclasses.dataclass(frozen=True)
+class Labels:
+    """How a report names the run. Runs whose labels differ only in `seed` may be pooled."""
+
+    model: Label
+    dataset: Label
+    mask: Label = "none"
+    seed: Label = None
+    #: Which published setting this is, if any.
+    paper: str | None = None
+    #: Those that a user made up. In `run.json` they stand beside the ones above.
+    others: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    def updated(self, given: Mapping[str, Any]) -> "Labels":
+        named = vars(self).keys() - {"others"}
+        others = {key: value for key, value in given.items() if key not in named}
+        labels = {**vars(self), **given, "others": {**self.others, **others}}
+        return from_record(Labels, labels, "labels", ignore_unknown=True)
+
+    def to_json(self) -> dict[str, Any]:
+        named = {"model": self.model, "dataset": self.dataset, "mask": self.mask, "seed": self.seed}
+        return {**named, **({"paper": self.paper} if self.paper else {}), **self.others}
+
+
+@dataclasses.dataclass(frozen=True)
+class SamplingFacts:
+    """How thinly pairs are drawn: see `estimator.sampling`."""
+
+    budget: Budget = 1.0
+    scale: NonNegative[float] = 0.0
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Header:
+    #: All that decides the rows, besides the conditions. Pieces are named by it.
+    identity: Mapping[str, Any]
+    #: For people to read, like `versions` and `devices`.
+    config: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    model: ModelFacts
+    data: DataFacts
+    labels: Labels
+    versions: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    devices: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    sampling: SamplingFacts = SamplingFacts()
+    #: By condition, the fingerprint of the masks that its function made of the run's examples.
+    masks: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    #: As `Condition.to_json` gives them.
+    conditions: Sequence[Mapping[str, Any]] = ()
+    plan: Sequence[Stage] = ()
+
+    @property
+    def seed(self) -> int | None:
+        """Of the sample of examples. That of the training is among the labels."""
+        return self.identity.get("seed")
+
+    @property
+    def precision(self) -> str | None:
+        return self.identity.get("precision")
+
+    def to_json(self) -> dict[str, Any]:
+        return {"format": FORMAT, **dataclasses.asdict(self), "labels": self.labels.to_json()}
+
+
+def read_header(record: Mapping[str, Any], where: object) -> Header:
+    """Refuses values that no sweep writes. Keys that a later release added are passed over."""
+    labels = record.get("labels")
+    if isinstance(labels, Mapping):
+        record = {**record, "labels": {**labels, "others": {}}}
+    header = from_record(Header, record, where, ignore_unknown=True)
+    try:
+        _check(header)
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
+    return dataclasses.replace(header, labels=header.labels.updated(labels or {}))
+
+
+def _check(header: Header) -> None:
+    checked(Seed | None, header.seed, "identity.seed")
+    for name in ("model", "data", "precision"):
+        checked(str | None, header.identity.get(name), f"identity.{name}")
+    names = [checked(str, each.get("name"), "A condition's name") for each in header.conditions]
+    anatomy = Anatomy(header.model.layers, header.model.heads)
+    conditions = [parse_condition(Condition.from_json(each), anatomy) for each in header.conditions]
+    if conditions[:1] != [BASELINE] or len(set(names)) < len(names):
+        raise InputError("conditions must begin with the baseline, and hold each name once.")
+    examples, covered = extent(header.plan) if is_whole(header.plan) else (0, 0)
+    if covered != len(conditions) or examples > header.data.examples:
+        raise InputError("plan must cover each of the run's examples and conditions once.")
