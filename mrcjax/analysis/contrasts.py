@@ -16,6 +16,7 @@ from mrcjax.analysis.pooling import disputed_names
 from mrcjax.analysis.results import describe, interval_columns, mean_beside, scale_of
 from mrcjax.errors import InputError
 from mrcjax.store.run import METRICS
+from mrcjax.values import checks_arguments
 from mrcjax.zones.conditions import Condition, Part
 from mrcjax.zones.zones import FOUR_ZONES, ZONES
 
@@ -24,6 +25,7 @@ _log = logging.getLogger(__name__)
 _UNIONS = {"all": FOUR_ZONES, "special": ("cls", "mid_sep", "end_sep")}
 
 
+@checks_arguments
 def compare(first: Runs, second: Runs, *, trust_ids: bool = False) -> pd.DataFrame:
     """Second minus first, on the conditions and questions that they share.
 
@@ -79,6 +81,7 @@ def differences(first: Sample, second: Sample) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
+@checks_arguments
 def interactions(runs: Runs) -> pd.DataFrame:
     """How far a joint condition's delta departs from the sum of its parts' deltas.
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from mrcjax.errors import InputError
+from mrcjax.values import MaybeBlank, checks_arguments
 
 TYPES = ("what", "how", "who", "when", "which", "where", "why")
 
@@ -49,8 +50,9 @@ _UNSPACED = ("zh",)
 LANGUAGES = tuple(_WORDS)
 
 
+@checks_arguments
 def question_types(
-    questions: Iterable[str], language: str = "en", *, substring: bool = False
+    questions: Iterable[MaybeBlank], language: str = "en", *, substring: bool = False
 ) -> pd.DataFrame:
     """One row per question and a boolean column per type. A question may have several types.
 

@@ -12,11 +12,13 @@ from mrcjax.analysis.changes import changes_of
 from mrcjax.analysis.groups import RunGroup, Runs, Sample, group_runs
 from mrcjax.errors import InputError, unknown
 from mrcjax.store.run import METRICS
+from mrcjax.values import checks_arguments
 from mrcjax.zones.conditions import Condition, Part
 
 _FEWEST_RANKS = 3
 
 
+@checks_arguments
 def rank_correlations(runs: Runs, metric: str = "em") -> pd.DataFrame:
     """Per zone, Pearson's correlation between k and the metric with the k-th highest score hidden.
 

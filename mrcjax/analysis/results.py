@@ -11,9 +11,11 @@ from mrcjax.analysis.changes import STEPPED, changes_of
 from mrcjax.analysis.groups import RunGroup, Runs, Sample, group_runs
 from mrcjax.analysis.intervals import Estimate, discoveries, estimate
 from mrcjax.store.run import METRICS
+from mrcjax.values import checks_arguments
 from mrcjax.zones.conditions import Condition
 
 
+@checks_arguments
 def results(runs: Runs) -> pd.DataFrame:
     """One row per group of runs and condition, with seeds pooled.
 

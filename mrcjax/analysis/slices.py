@@ -11,6 +11,7 @@ from mrcjax.analysis.groups import RunGroup, Runs, Sample, group_runs
 from mrcjax.analysis.question_types import question_types
 from mrcjax.analysis.results import corrected_together, group_results
 from mrcjax.errors import InputError, unknown
+from mrcjax.values import Positive, checks_arguments
 
 Subsets = Mapping[Any, Int[np.ndarray, " chosen"]]
 
@@ -25,8 +26,9 @@ _MOST_NUMBERS = 12
 _MOST_SLICES = 1000
 
 
+@checks_arguments
 def slices(
-    runs: Runs, by: str = "question_type", *, bins: int = 4, substring: bool = False
+    runs: Runs, by: str = "question_type", *, bins: Positive[int] = 4, substring: bool = False
 ) -> pd.DataFrame:
     """`results` for each part of the data, named in the column `slice`.
 
@@ -35,8 +37,6 @@ def slices(
     ranges of about equal size. `substring` picks the paper's rule for question types.
     Significance is corrected over all slices of a group of runs together.
     """
-    if bins < 1:
-        raise InputError(f"bins must be 1 or more, not {bins}.")
     tables = []
     for group in group_runs(runs):
         typed = by == "question_type"

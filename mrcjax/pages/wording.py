@@ -5,9 +5,6 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 
-#: Control codes, line breaks, overrides of the writing direction, and halves of surrogate pairs.
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
 
 @dataclasses.dataclass(frozen=True)
 class Measure:
@@ -78,11 +75,6 @@ def spans(noun: str, indices: Iterable[int]) -> str:
             runs.append([index])
     texts = [f"{run[0]}–{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
     return f"{noun}{'s' * (len(ordered) > 1)} {listed(texts)}"
-
-
-def printable(text: str) -> str:
-    """A name with its control characters spelled out, as in `a\\x1bb`, so that none is obeyed."""
-    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def slug(text: str) -> str:

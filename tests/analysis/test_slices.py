@@ -58,3 +58,9 @@ def test_what_cannot_be_sliced_by_is_refused(tmp_path):
         slices(run, "titel")
     with pytest.raises(InputError, match="language 'th'"):
         slices(run)
+
+
+@pytest.mark.parametrize("wrong", [{"bins": "4"}, {"bins": 0}, {"substring": "no"}, {"runs": ""}])
+def test_an_argument_of_the_wrong_type_is_refused_by_name(tmp_path, wrong):
+    with pytest.raises(InputError, match=f"^{next(iter(wrong))} "):
+        slices(**{"runs": tmp_path} | wrong)

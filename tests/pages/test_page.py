@@ -109,3 +109,20 @@ def test_the_page_says_why_runs_of_the_same_labels_are_not_pooled(tmp_path):
         write_synthetic(tmp_path / str(seed), ["p2"], 8, seed=seed, training={"train.steps": steps})
     said = "These differ in training.train.steps: tiny on made-up (0); tiny on made-up (1)."
     assert said in render(Report.of(tmp_path))
+
+
+@pytest.mark.parametrize("mine", ["report.html", "figures/results.csv"])
+def test_a_users_file_is_not_replaced_and_nothing_is_written_beside_it(tmp_path, mine):
+    run, out = write_synthetic(tmp_path / "run", ["p2"], 8), tmp_path / "out"
+    (out / "figures").mkdir(parents=True)
+    (out / mine).write_text("mine")
+    with pytest.raises(InputError, match=f"{mine} is in the way"):
+        write_report(run, out / "report.html", figures=out / "figures")
+    assert [each.read_text() for each in out.rglob("*.*")] == ["mine"]
+
+
+def test_a_report_replaces_its_own_files(tmp_path):
+    runs = [write_synthetic(tmp_path / zone, [zone], 8) for zone in ("p2", "q2")]
+    for run in runs:
+        write_report(iter([run]), tmp_path / "report.html", figures=tmp_path / "figures")
+    assert pd.read_csv(tmp_path / "figures/results.csv")["condition"][1] == "q2"

@@ -12,10 +12,10 @@ from mrcjax.analysis.question_types import LANGUAGES
 from mrcjax.analysis.ranks import group_correlations
 from mrcjax.analysis.results import group_results
 from mrcjax.analysis.slices import Subsets, sliced_results, type_subsets
+from mrcjax.errors import printable
 from mrcjax.pages.report import published
 from mrcjax.pages.report.flips import Flips, find_flips
 from mrcjax.pages.report.layout import Layout, lay_out
-from mrcjax.pages.wording import printable
 from mrcjax.store.run import METRICS
 from mrcjax.zones.conditions import Condition, Part
 

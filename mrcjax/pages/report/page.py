@@ -6,9 +6,10 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from mrcjax.analysis.groups import RunGroup, Runs
+from mrcjax.analysis.groups import RunGroup, Runs, find_runs
 from mrcjax.analysis.pooling import disputed_names
-from mrcjax.files import PathLike, as_path, write_whole
+from mrcjax.errors import printable
+from mrcjax.files import PathLike, write_whole
 from mrcjax.pages import wording
 from mrcjax.pages.report.analysed import Analysed, ResultRow, analyse
 from mrcjax.pages.report.export import save_figures, save_tables
@@ -18,8 +19,9 @@ from mrcjax.pages.report.heatmaps import COLOURS, KINDS, HeatMap, heat_maps, sca
 from mrcjax.pages.report.tables import tables
 from mrcjax.pages.report.tabular import Table
 from mrcjax.pages.report.trained import Ablation, ablations
-from mrcjax.pages.templates import check_folder, page_path, template
-from mrcjax.pages.wording import METRICS, counted, listed, printable
+from mrcjax.pages.templates import figures_path, page_path, template
+from mrcjax.pages.wording import METRICS, counted, listed
+from mrcjax.values import checks_arguments
 
 _log = logging.getLogger(__name__)
 #: For the questions of all groups together. It keeps the page under 10 MB.
@@ -40,18 +42,19 @@ class Report:
         return cls(analysed, trained, tables(analysed, trained), heat_maps(analysed))
 
 
+@checks_arguments
 def write_report(
     runs: Runs, out: PathLike, *, figures: PathLike | None = None, paper: bool = False
 ) -> None:
     """Writes the page to the file `out`.
 
     The folder `figures`, if given, gets the heat maps as PDF and PNG and the tables as CSV and
-    LaTeX. With `paper` they are laid out and numbered as in the zone paper.
+    LaTeX. With `paper` they are laid out and numbered as in the zone paper. No file is replaced
+    but those of an earlier report.
     """
-    page, folder = page_path(out), None if figures is None else as_path(figures)
-    if folder:
-        check_folder(folder)
-    report = Report.of(runs)
+    page, found = page_path(out, "report"), find_runs(runs)
+    folder = None if figures is None else figures_path(figures, paper, found)
+    report = Report.of(found)
     for notice in _notices(report.analysed):
         _log.info("%s %s", *notice)
     write_whole(page, render(report))

@@ -7,7 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from mrcjax.pages.wording import number, printable
+from mrcjax.errors import printable
+from mrcjax.pages.wording import number
 
 
 @dataclasses.dataclass(frozen=True)

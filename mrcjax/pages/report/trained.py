@@ -9,9 +9,9 @@ from mrcjax.analysis.contrasts import differences
 from mrcjax.analysis.groups import RunGroup
 from mrcjax.analysis.pooling import Traits
 from mrcjax.analysis.results import corrected_together
+from mrcjax.errors import printable
 from mrcjax.pages.report import published
 from mrcjax.pages.report.analysed import Analysed, ResultRow
-from mrcjax.pages.wording import printable
 
 #: The traits in which a model trained with a mask differs from its control.
 _OF_THE_MASK = ("trained_mask", "training.train.mask", "labels.mask", "labels.paper", "weights")
