@@ -60,11 +60,6 @@ def open_tokenizer(files: Mapping[str, bytes], usual: str, named: str | None, ro
     """
     if not files.keys() & VOCABULARY_FILES:
         raise InputError(f"There is no {WHOLE}, nor any other file of a vocabulary. {_REMEDY}")
-    is_sentencepiece = files.keys() & VOCABULARY_FILES <= set(_SENTENCEPIECE)
-    if is_sentencepiece and importlib.util.find_spec("sentencepiece") is None:
-        raise InputError(
-            "Its tokenizer is a SentencePiece file. Run `pip install sentencepiece protobuf`."
-        )
     try:
         with _quiet():
             return _open(files, usual, named, rows)
@@ -98,6 +93,9 @@ def _open(files: Mapping[str, bytes], usual: str, named: str | None, rows: int) 
             files = with_settings(files, tokenizer_class=kind.__name__)
     elif not files.keys() & VOCABULARY_FILES & {WHOLE, *kind.vocab_files_names.values()}:
         raise InputError(f"There is no {WHOLE}, nor a vocabulary for {kind.__name__}. {_REMEDY}")
+
+    if files.keys() & VOCABULARY_FILES <= set(_SENTENCEPIECE):
+        _check_convertible(kind)
 
     # A class builds its tokenizer anew around the vocabulary, by its own defaults.
     is_rebuilt = named not in (None, usual) or bool(settings.keys() & _SPLITTING)
@@ -137,6 +135,19 @@ def _find_class(name: str, settings: Mapping[str, Any]) -> Any:
             f"Use a checkpoint whose tokenizer_class can be saved as a {WHOLE}."
         )
     return kind
+
+
+def _check_convertible(kind: Any) -> None:
+    """For a folder that has only a SentencePiece file."""
+    if kind.__name__ == "AlbertTokenizer":
+        raise InputError(
+            'From spiece.model alone, AlbertTokenizer reads "2013," as one token, unlike in '
+            f"ALBERT's training. Add the {WHOLE} of the model that this one was trained from."
+        )
+    if importlib.util.find_spec("sentencepiece") is None:
+        raise InputError(
+            "Its tokenizer is a SentencePiece file. Run `pip install sentencepiece protobuf`."
+        )
 
 
 def _fits(kind: Any, files: Mapping[str, bytes]) -> bool:

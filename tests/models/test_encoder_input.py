@@ -138,6 +138,13 @@ def test_a_tokenizer_that_we_cannot_reproduce_is_refused_by_name(checkpoint, set
         load_model(checkpoint(settings))
 
 
+def test_alberts_sentencepiece_file_alone_is_refused(checkpoint):
+    folder = checkpoint({"tokenizer_class": "AlbertTokenizer"})
+    (folder / "vocab.txt").rename(folder / "spiece.model")
+    with pytest.raises(InputError, match=r"Add the tokenizer\.json"):
+        load_model(folder)
+
+
 @pytest.mark.parametrize(
     "settings",
     [
