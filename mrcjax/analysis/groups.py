@@ -6,7 +6,6 @@ import itertools
 import os
 import pathlib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +15,7 @@ from jaxtyping import Float, Int
 from mrcjax.analysis.pooling import Traits, pool, seed_of
 from mrcjax.errors import InputError
 from mrcjax.files import PathLike, as_path
+from mrcjax.store.header import Header, Label
 from mrcjax.store.run import METRICS, Run, open_run
 from mrcjax.zones.conditions import Condition
 
@@ -57,40 +57,42 @@ class RunGroup:
 
     @property
     def subject(self) -> str:
-        return f"{_short_name(self.labels['model'])} on {_short_name(self.labels['dataset'])}"
+        labels = self.header.labels
+        return f"{_short_name(labels.model)} on {_short_name(labels.dataset)}"
 
     @property
     def is_masked(self) -> bool:
         """Whether its model was trained with something hidden."""
-        return self.labels["mask"] != "none"
+        return self.header.labels.mask != "none"
 
     @property
     def name(self) -> str:
         """No two groups that were found together have the same."""
-        trained = f", trained without {self.labels['mask']}" * self.is_masked
+        trained = f", trained without {self.header.labels.mask}" * self.is_masked
         return self.subject + trained + f" ({self.place})" * bool(self.place)
 
     @property
-    def columns(self) -> dict[str, str]:
+    def columns(self) -> dict[str, Label]:
         """How a table says whose a row is."""
         return self.labels | {"group": self.name}
 
     @property
-    def record(self) -> dict[str, Any]:
-        return self.runs[0].record
+    def header(self) -> Header:
+        return self.runs[0].header
 
     @property
-    def labels(self) -> dict[str, str]:
-        return {key: self.record["labels"][key] for key in ("model", "dataset", "mask")}
+    def labels(self) -> dict[str, Label]:
+        labels = self.header.labels
+        return {"model": labels.model, "dataset": labels.dataset, "mask": labels.mask}
 
     @property
     def paper(self) -> str | None:
         """The published experiment that it follows, if any."""
-        return self.record["labels"].get("paper")
+        return self.header.labels.paper
 
     @property
     def language(self) -> str:
-        return self.record["data"]["language"]
+        return self.header.data.language
 
     @property
     def no_answer(self) -> bool:
@@ -98,7 +100,7 @@ class RunGroup:
         return bool(self.traits.get("decoding.no_answer"))
 
     @property
-    def seeds(self) -> list[int | None]:
+    def seeds(self) -> list[Label]:
         return list(dict.fromkeys(map(seed_of, self.runs)))
 
     @property
@@ -114,9 +116,9 @@ class RunGroup:
     ) -> pd.DataFrame:
         """The examples of all the runs, each once. `columns` must include `id`."""
         # Runs with one sampling seed hold the beginnings of one list.
-        longest: dict[Any, Run] = {}
+        longest: dict[int | None, Run] = {}
         for run in sorted(self.runs, key=lambda run: run.size):
-            longest[run.record["identity"].get("seed")] = run
+            longest[run.header.seed] = run
         frames = [run.examples(columns, ids) for run in longest.values()]
         return pd.concat(frames).drop_duplicates("id").reset_index(drop=True)
 
@@ -179,7 +181,7 @@ def _shared_length(paths: Sequence[tuple[str, ...]]) -> int:
     return len(list(itertools.takewhile(lambda names: len(set(names)) == 1, levels)))
 
 
-def _short_name(label: object) -> str:
+def _short_name(label: Label) -> str:
     """A model's or a file's name without its owner or folders."""
     name = str(label)
     path = pathlib.PurePosixPath(name)

@@ -2,10 +2,11 @@
 
 import collections
 import pathlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from mrcjax.files import read_json
+from mrcjax.store.header import Label
 from mrcjax.store.run import Run
 from mrcjax.zones.conditions import Condition
 
@@ -36,8 +37,8 @@ def pool(runs: Sequence[Run]) -> list[tuple[list[Run], Traits]]:
     return sorted(pools, key=lambda each: min(map(runs.index, each[0])))
 
 
-def seed_of(run: Run) -> int | None:
-    return run.record["labels"]["seed"]
+def seed_of(run: Run) -> Label:
+    return run.header.labels.seed
 
 
 def meanings(run: Run) -> dict[str, tuple[Condition, str | None]]:
@@ -46,8 +47,7 @@ def meanings(run: Run) -> dict[str, tuple[Condition, str | None]]:
     The fingerprint covers the run's own windows. So equal ones show that a function is the same,
     while other questions or another tokenizer give another, and then nothing can be known.
     """
-    masks = run.record.get("masks", {})
-    return {each.name: (each, masks.get(each.name)) for each in run.conditions}
+    return {each.name: (each, run.header.masks.get(each.name)) for each in run.conditions}
 
 
 def disputed_names(runs: Sequence[Run]) -> list[str]:
@@ -57,39 +57,38 @@ def disputed_names(runs: Sequence[Run]) -> list[str]:
     return sorted(name for name, count in counts.items() if count > 1)
 
 
-def _rank(seed: Any) -> tuple[bool, Any]:
-    # A label may be any JSON value.
-    return (False, seed) if isinstance(seed, int) else (True, str(seed))
+def _rank(seed: Label) -> tuple[bool, Any]:
+    return (False, seed) if isinstance(seed, int | float) else (True, str(seed))
 
 
-def _weights(run: Run) -> str:
-    return run.record["identity"]["model"]
+def _weights(run: Run) -> str | None:
+    return run.header.identity.get("model")
 
 
-def _traits(run: Run, training: dict[str, Any]) -> Traits:
-    model = run.record["model"]
+def _traits(run: Run, training: Mapping[str, Any]) -> Traits:
+    model, labels = run.header.model, run.header.labels.to_json()
     # Seeds differ in their weights, and so may their starts, whose new head is drawn by seed.
-    sections = {"": run.record["identity"], "training.": training}
+    sections = {"": run.header.identity, "training.": training}
     traits = {
         prefix + key: value
         for prefix, section in sections.items()
         for key, value in section.items()
         if key not in ("model", "seed")
     }
-    traits |= {f"labels.{k}": value for k, value in run.record["labels"].items() if k != "seed"}
-    traits["architecture"] = model["family"], model["layers"], model["heads"]
+    traits |= {f"labels.{key}": value for key, value in labels.items() if key != "seed"}
+    traits["architecture"] = model.family, model.layers, model.heads
     # Only a label makes other weights a seed of the same model.
     traits["weights"] = _weights(run) if seed_of(run) is None else None
-    return traits
+    return {key: value for key, value in traits.items() if value is not None}
 
 
-def _training(run: Run) -> dict[str, Any]:
+def _training(run: Run) -> Mapping[str, Any]:
     """The identity of the training that made the model. Empty where that is not known."""
-    model = run.record["model"]
-    if training := model.get("training"):
-        return training
+    model = run.header.model
+    if model.training:
+        return model.training
     # An older study's run does not hold it, but names the model's place in the study's folder.
-    place = pathlib.PurePosixPath(model["name"]).parts[-_JOB_DEPTH - 2 : -1]
+    place = pathlib.PurePosixPath(model.name).parts[-_JOB_DEPTH - 2 : -1]
     above = run.folder.resolve().parents
     if len(above) > _JOB_DEPTH and above[_JOB_DEPTH - 1].name == "runs" and "models" in place[:1]:
         record = above[_JOB_DEPTH].joinpath(*place, "train.json")

@@ -128,7 +128,7 @@ def _small(analysed: Analysed) -> Iterator[str]:
         rows = _rows(analysed, [spread])
         zones = dict.fromkeys(row["zone"] for row in rows)
         small = [zone for zone in zones if all(_is_small(r) for r in rows if r["zone"] == zone)]
-        every_layer = len(rows) == len(zones) * analysed.group.record["model"]["layers"]
+        every_layer = len(rows) == len(zones) * analysed.group.header.model.layers
         if small and every_layer and not spread.detail:
             either = listed(small, "or")
             yield f"Hiding {either} in any one layer moves EM by less than {_SMALL:.0f} points."

@@ -40,16 +40,16 @@ class Layout:
 
 
 def lay_out(group: RunGroup) -> Layout:
-    model = group.record["model"]
+    model = group.header.model
     found: dict[tuple[str, str], dict[tuple[str | int, int], int]] = collections.defaultdict(dict)
     for row, condition in enumerate(group.conditions):
         if len(condition.parts) == 1:
-            kind, detail, place = _place(condition.parts[0], model["layers"], model["heads"])
+            kind, detail, place = _place(condition.parts[0], model.layers, model.heads)
             found[kind, detail].setdefault(place, row)
     spreads = [
         Spread(kind, detail, rows)
         for (kind, detail), rows in found.items()
-        if kind == "whole" or (kind and len(rows) >= _fewest(kind, model["layers"]))
+        if kind == "whole" or (kind and len(rows) >= _fewest(kind, model.layers))
     ]
     placed = {row for spread in spreads for row in spread.rows.values()}
     return Layout(spreads, [row for row in range(1, len(group.conditions)) if row not in placed])

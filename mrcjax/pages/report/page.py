@@ -67,7 +67,7 @@ def render(report: Report) -> str:
     analysed = report.analysed
     in_ablation = {each.title for ablation in report.ablations for each in ablation.members}
     zones = {row["zone"] for each in analysed for row in each.rows}
-    zones |= {each.group.labels["mask"] for each in analysed}
+    zones |= {each.group.header.labels.mask for each in analysed}
     return template("report", wording=wording, kinds=KINDS).render(
         report=report,
         title=analysed[0].title if len(analysed) == 1 else _study_title(analysed),

@@ -37,7 +37,7 @@ def _with_caveats(table: Table, analysed: Sequence[Analysed]) -> Table:
     if compared and any(each.group.paper == published.BIDAF for each in shown):
         notes.append(_BIDAF_NOTE)
     for each in shown:
-        size, whole = each.rows[0]["n"], each.group.record["data"]["examples"]
+        size, whole = each.rows[0]["n"], each.group.header.data.examples
         if compared and each.group.paper and size < whole:
             notes.append(f"Ours for {each.title} are on {size:,} of {counted(whole, 'question')}.")
         if table.kind != "trained" and _shows_estimates(table, each):
@@ -83,7 +83,7 @@ def _trained(ablations: Sequence[Ablation]) -> Table:
     lines = []
     for ablation in ablations:
         for each in ablation.members:
-            mask, baseline = each.group.labels["mask"], each.rows[0]
+            mask, baseline = str(each.group.header.labels.mask), each.rows[0]
             entries: dict[Column, Entry | None] = {Column("", "seeds"): Entry(baseline["seeds"], 0)}
             for metric in METRICS[:2]:
                 paper = published.trained_score(each.group.paper, metric.key, mask)

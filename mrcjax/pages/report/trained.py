@@ -31,7 +31,7 @@ class Ablation:
         """What it was trained without."""
         group = member.group
         place = f" ({group.place})" * bool(group.place)
-        return printable(f"{group.labels['mask']}{place}") if group.is_masked else "nothing"
+        return printable(f"{group.header.labels.mask}{place}") if group.is_masked else "nothing"
 
 
 def ablations(analysed: Sequence[Analysed]) -> list[Ablation]:
@@ -72,7 +72,7 @@ def _split(traits: Traits) -> tuple[Traits, Traits]:
 
 
 def _paper_order(member: Analysed) -> int:
-    masks, mask = list(published.TRAINED["squad"]), member.group.labels["mask"]
+    masks, mask = list(published.TRAINED["squad"]), str(member.group.header.labels.mask)
     return masks.index(mask) if mask in masks else len(masks)
 
 
