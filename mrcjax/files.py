@@ -18,6 +18,10 @@ from mrcjax.errors import InputError
 PathLike = str | os.PathLike[str]
 
 
+class NewerFormat(InputError):
+    """The file is whole, but a later release wrote it."""
+
+
 def is_remote(path: PathLike) -> bool:
     return "://" in os.fspath(path)
 
@@ -105,7 +109,7 @@ def read_json(path: epath.Path) -> Any:
 def check_format(record: Any, newest: int, path: epath.Path) -> None:
     """Refuses a record that is not ours, or that a later release wrote."""
     found = record.get("format") if isinstance(record, dict) else None
-    if not isinstance(found, int):
+    if not isinstance(found, int) or found < 1:
         raise InputError(f"{path} has no format version, so mrcjax did not write it.")
     if found > newest:
-        raise InputError(f"{path} has format {found}; this mrcjax reads {newest}. Upgrade mrcjax.")
+        raise NewerFormat(f"{path} has format {found}; this mrcjax reads {newest}. Upgrade mrcjax.")

@@ -1,4 +1,9 @@
-"""What tells one job from another."""
+"""What tells one job from another.
+
+Folders and pieces are named by digests of settings, which must outlive new fields. So a field
+that is not among the first ones is spelled out only where it departs from its default. That
+default must then stay what the folders without the field were made with.
+"""
 
 import dataclasses
 import hashlib
@@ -6,10 +11,38 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+#: The fields of version 0.1 by section, with the defaults that they had. Never add to them.
+_FIRST_FIELDS: dict[str, dict[str, Any]] = {
+    "windows": {"length": None, "step": 128, "question_length": 64},
+    "decoding": {"max_answer_length": 30, "no_answer": None, "threshold": 0.0, "metric": None},
+    "train": {
+        **{"mask": None, "epochs": 3.0, "steps": None, "batch_size": 64, "optimizer": "adamw"},
+        **{"learning_rate": 3e-5, "schedule": "linear", "warmup": 0.1, "beta1": 0.9},
+        **{"beta2": 0.999, "epsilon": 1e-6, "bias_correction": True, "weight_decay": 0.01},
+        **{"clip": 1.0, "average": None, "dropout": True},
+    },
+    "bidaf": {
+        **{"vectors": None, "hidden": 100, "word_width": 100, "character_width": 8},
+        **{"filters": 100, "filter_width": 5, "dropout": 0.2, "words": True, "characters": True},
+        **{"highway_lstm": False, "cloze": None},
+    },
+    "prune": {
+        **{"max_drop": 1.0, "round_share": 0.125, "probes": 128, "held_out": 0.5},
+        "random_orders": 3,
+    },
+}
+
 
 def digest(value: Any) -> str:
     """A short fingerprint of anything that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def telling_fields(section: str, settings: Any) -> dict[str, Any]:
+    """The first fields in their first order, then the later ones that are not at their default."""
+    first = {name: getattr(settings, name) for name in _FIRST_FIELDS.get(section, ())}
+    usual = vars(type(settings)())
+    return first | {name: value for name, value in vars(settings).items() if value != usual[name]}
 
 
 def flatten(**sections: Any) -> dict[str, Any]:
@@ -17,7 +50,7 @@ def flatten(**sections: Any) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for name, value in sections.items():
         if dataclasses.is_dataclass(value):
-            flat |= {f"{name}.{field}": each for field, each in vars(value).items()}
+            flat |= {f"{name}.{field}": each for field, each in telling_fields(name, value).items()}
         else:
             flat[name] = value
     return flat
@@ -25,9 +58,15 @@ def flatten(**sections: Any) -> dict[str, Any]:
 
 def differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> str:
     """How a job differs from the one that a folder holds, in words. Empty if it does not."""
+
+    def value(identity: Mapping[str, Any], key: str) -> Any:
+        section, _, field = key.partition(".")
+        default = _FIRST_FIELDS.get(section, {}).get(field, "the default") if field else None
+        return identity.get(key, default)
+
     wanted = json.loads(json.dumps(wanted))
     return "; ".join(
-        f"{key} is {stored.get(key)} there and {value} here"
-        for key, value in wanted.items()
-        if stored.get(key) != value
+        f"{key} is {value(stored, key)} there and {value(wanted, key)} here"
+        for key in {**wanted, **stored}
+        if value(stored, key) != value(wanted, key)
     )

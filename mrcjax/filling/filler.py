@@ -19,7 +19,7 @@ from mrcjax.estimator.sampling import Sampling, draws
 from mrcjax.filling.scheduler import Overruled, Request, Scheduler
 from mrcjax.progress import Meter, Progress
 from mrcjax.store import writer
-from mrcjax.store.parquet_files import ANSWERS, read_table
+from mrcjax.store.parquet_files import ANSWERS, notes_of, read_table
 from mrcjax.store.run import Run, open_run
 
 _log = logging.getLogger(__name__)
@@ -27,7 +27,11 @@ _LONG_RUN_SECONDS = 1200
 
 
 def fill_folder(request: Request, folder: epath.Path, progress: Progress) -> Run:
-    """Does what the folder lacks, of this request and of the earlier ones on it."""
+    """Does what the folder lacks, of this request and of the earlier ones on it.
+
+    The result is the finished run. Another process may have enlarged the folder's since.
+    """
+    writer.check_run_folder(folder)
     while True:
         try:
             return _fill_once(request, folder, progress)
@@ -51,13 +55,15 @@ def _fill_once(request: Request, folder: epath.Path, progress: Progress) -> Run:
         devices.wait_for_hosts("planned")
         run = writer.earlier_run(folder, request.header.identity) or open_run(folder)
         scheduler.check_plan(run)
-        pending = writer.pending_pieces(run)
+        pending = list(writer.pending_pieces(run))
         # No host may write before all have seen the same pending pieces.
         devices.wait_for_hosts("listed")
         _fill(scheduler, run, pending, progress)
     devices.wait_for_hosts("filled")
     scheduler.check_plan(run)
-    return writer.tidy(run) if devices.is_first_host() else run
+    if devices.is_first_host():
+        writer.mend_examples(writer.tidy(run), request.task.data)
+    return run
 
 
 def _fill(scheduler: Scheduler, run: Run, pending: Sequence[str], progress: Progress) -> None:
@@ -102,19 +108,30 @@ def _do_piece(scheduler: Scheduler, run: Run, name: str, advance: Callable[[floa
     ids, names = [each.id for each in examples], [each.name for each in run.conditions]
     probability = np.zeros((len(ids), len(names)))
     probability[:, piece.conditions] = 1
+    # Functions are not screened, whether they are at hand or not.
+    custom = np.array([each.custom for each in run.conditions])
     if run.budget < 1:
         ratings = scheduler.rater.rate(windows)
-        probability *= Sampling(**vars(run.header.sampling)).probabilities(ratings)
-    drawn = draws(scheduler.request.seed, ids, names) < probability
+        rated = Sampling(**vars(run.header.sampling)).probabilities(ratings)
+        probability *= np.where(custom, run.budget, rated)
+    numbers = draws(scheduler.request.seed, ids, names)
 
     def places(rows: pa.Table) -> tuple[np.ndarray, ...]:
         keys = ("id", ids), ("condition", names)
         return tuple(pc.index_in(rows[key], pa.array(known)).to_numpy() for key, known in keys)
 
-    kept = read_table(run.piece_path(name)) or ANSWERS.empty_table()
-    kept = kept.filter(drawn[places(kept)]).cast(ANSWERS)
-    drawn[places(kept)] = False
-    rows = pa.concat_tables([kept, scheduler.pool.rows(windows, drawn, advance)])
+    wanted, kept = numbers < probability, ANSWERS.empty_table()
+    if (stored := read_table(run.piece_path(name))) is not None:
+        # Version 0.1 could store a function's rows that it had neither drawn nor decoded.
+        is_real = ~custom | (numbers < notes_of(stored)["sampling"]["budget"])
+        kept = stored.filter((wanted & is_real)[places(stored)]).cast(ANSWERS)
+    wanted[places(kept)] = False
+    for index in scheduler.absent:
+        if wanted[:, index].any():
+            raise scheduler.needing_function(index)
+    rows = pa.concat_tables([kept, scheduler.pool.rows(windows, wanted, advance)])
+    # Another process may have finished this piece meanwhile, at a larger budget.
+    scheduler.check_plan(run)
     writer.write_piece(run, name, _finished(rows, places(rows), probability))
 
 

@@ -3,7 +3,8 @@
 import dataclasses
 import functools
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import jax
 from etils import epath
@@ -44,6 +45,8 @@ class Request:
     effort: Effort
     #: With no plan yet.
     header: Header
+    #: Those that were given. They are laid over the folder's, or else over the header's.
+    labels: Mapping[str, Any]
 
 
 class Overruled(Exception):
@@ -78,28 +81,41 @@ class Scheduler:
         each_example = pass_flops(self.task, self.examples) / devices.host_speed()
         return Workload(each_example, passes(self.task, self.pool.engine, self.examples))
 
+    @functools.cached_property
+    def masks(self) -> dict[str, str]:
+        return self._masks(self.examples)
+
+    @functools.cached_property
+    def absent(self) -> list[int]:
+        """The folder's conditions whose function is not at hand. Their rows can only be kept."""
+        conditions = self.pool.conditions
+        return [at for at, each in enumerate(conditions) if each.custom and not each.function]
+
     def check_functions(self) -> None:
-        """Each mask function must be the one that made the folder's rows, and be at hand."""
-        if not self.earlier:
+        """Each mask function must be the one that made the folder's rows, or not be needed."""
+        earlier = self.earlier
+        if not (earlier and any(each.custom for each in earlier.conditions)):
             return
-        stored = self.earlier.header.masks
-        given = self._masks(self.examples[: self.earlier.size]) if stored else {}
-        is_growing = (len(self.examples), self.budget) != (self.earlier.size, self.earlier.budget)
-        for name in stored:
-            if given.get(name, stored[name]) != stored[name]:
+        held = {each.name for each in earlier.conditions}
+        for name, fingerprint in self._masks(self.examples[: earlier.size]).items():
+            if name in held and fingerprint != earlier.header.masks.get(name):
                 raise InputError(
                     f"The run folder has another condition named {name!r}: its function gave "
                     "other masks. Rename yours, or choose another folder."
                 )
-            if name not in given and (is_growing or self._has_rows_left(self.earlier, name)):
-                raise InputError(
-                    f"The folder's mask {name!r} has rows left to decode. "
-                    "Pass its function again, or choose another folder."
-                )
+        if self.absent and (len(self.examples), self.budget) != (earlier.size, earlier.budget):
+            raise self.needing_function(self.absent[0])
+        # A function's pairs are drawn by the budget alone, so a new scale asks for no new ones.
+        for name, budget in writer.pending_pieces(earlier).items() if self.absent else ():
+            for index in self.absent:
+                if budget < self.budget and index in earlier.pieces[name].conditions:
+                    raise self.needing_function(index)
 
-    def _has_rows_left(self, run: Run, name: str) -> bool:
-        index = [condition.name for condition in run.conditions].index(name)
-        return any(index in run.pieces[each].conditions for each in writer.pending_pieces(run))
+    def needing_function(self, index: int) -> InputError:
+        return InputError(
+            f"The folder's mask {self.pool.conditions[index].name!r} has rows left to decode. "
+            "Pass its function again, or choose another folder."
+        )
 
     def _masks(self, examples: Sequence[Example]) -> dict[str, str]:
         task = self.task
@@ -108,7 +124,9 @@ class Scheduler:
     def check_plan(self, run: Run) -> None:
         """The run must be the one that was planned here, and its folder must still hold it."""
         planned = len(self.examples), self.pool.conditions, self.budget
-        if (run.size, run.conditions, run.budget) != planned or not writer.still_holds(run):
+        is_ours = (run.size, run.conditions, run.budget) == planned
+        is_ours = is_ours and self.masks.items() <= run.header.masks.items()
+        if not (is_ours and writer.still_holds(run)):
             raise Overruled
 
     def write_plan(self, folder: epath.Path, progress: Progress) -> None:
@@ -119,10 +137,14 @@ class Scheduler:
             piece = min(piece, total / (4 * jax.process_count()))
         workload = Workload(examples / piece, self.seconds.conditions)
         before = self.earlier.header if self.earlier else self.request.header
+        model = self.request.header.model
         header = dataclasses.replace(
             self.request.header,
+            identity=before.identity,  # it may lack a field, and the pieces are named by it
+            model=dataclasses.replace(model, training=model.training or before.model.training),
+            labels=before.labels.updated(self.request.labels),
             sampling=SamplingFacts(**vars(self._sampling(progress))),
-            masks={**before.masks, **self._masks(self.examples)},
+            masks={**before.masks, **self.masks},
             conditions=[condition.to_json() for condition in self.pool.conditions],
             plan=extend(before.plan, workload),
         )
@@ -130,6 +152,8 @@ class Scheduler:
         now = writer.earlier_run(folder, header.identity)
         if now and not writer.has_same_plan(now.header, before):
             raise Overruled
+        if not now:
+            writer.check_leftovers(folder, header, self.task.data.sample(None, self.request.seed))
         writer.write_run(folder, header, self.examples)
 
     def _sampling(self, progress: Progress) -> Sampling:

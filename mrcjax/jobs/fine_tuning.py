@@ -3,45 +3,62 @@
 import dataclasses
 import logging
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
 from etils import epath
 
 from mrcjax import devices
-from mrcjax.data.examples import Dataset
+from mrcjax.data.examples import Dataset, Example
 from mrcjax.data.load import load_data
 from mrcjax.engine.evaluation import score_baseline
 from mrcjax.engine.pool import Task
 from mrcjax.files import PathLike
 from mrcjax.identity import flatten
 from mrcjax.jobs.folders import claim_folder, holds_job, job_folder
+from mrcjax.models.in_memory import TransformersModel
 from mrcjax.models.loading import describe_start, load_model, load_weights
 from mrcjax.models.model import Model, save_model
 from mrcjax.models.network import Network
+from mrcjax.outputs import TRAINING
 from mrcjax.pages.curves import save_loss_curve
 from mrcjax.pages.wording import counted
 from mrcjax.progress import Progress, silent
 from mrcjax.prompts.windows import Windowing
-from mrcjax.settings import BiDAF, Decoding, Effort, Loop, Recipe, check_sample
+from mrcjax.settings import BiDAF, Decoding, Effort, Loop, Recipe
 from mrcjax.training.batches import Batches
 from mrcjax.training.history import read_history
 from mrcjax.training.loop import Assess, Training, train
 from mrcjax.training.step import Trainer
+from mrcjax.values import Positive, Seed, checks_arguments
 
 _log = logging.getLogger(__name__)
-FORMAT = 1
 
 
+@dataclasses.dataclass(frozen=True)
+class Prepared:
+    """A training before its first step."""
+
+    #: It already bears the training's identity.
+    model: Model
+    examples: Sequence[Example]
+    windows: Windowing
+    #: All that decides the weights.
+    identity: Mapping[str, Any]
+
+
+@checks_arguments
 def fine_tune(
-    model: PathLike,
+    model: PathLike | TransformersModel,
     data: Any,
     *,
     out: PathLike | None = None,
     eval_data: Any = None,
-    limit: int | None = None,
-    seed: int = 0,
+    limit: Positive[int] | None = None,
+    seed: Seed = 0,
     precision: str | None = None,
+    segment_ids: bool | None = None,
     recipe: Recipe = Recipe(),
     loop: Loop = Loop(),
     windows: Windowing = Windowing(),
@@ -55,21 +72,18 @@ def fine_tune(
 
     >>> model = fine_tune("google-bert/bert-base-cased", "train.json", recipe=Recipe(mask="q2p"))
     """
-    check_sample(limit, seed)
     dataset = load_data(data)
     dev = None if eval_data is None else load_data(eval_data)
-    examples = dataset.sample(limit, seed)
-    start = describe_start(model, examples, seed, precision, bidaf).adding_mask(recipe.mask)
-    windows = windows.within(start.max_length)
-    start = load_weights(start, new_head_seed=seed)
-    identity = _identity(start, dataset, len(examples), seed, windows, recipe)
+    prepared = prepare_training(
+        model, dataset, limit, seed, precision, segment_ids, recipe, windows, bidaf
+    )
+    start, windows, identity = prepared.model, prepared.windows, prepared.identity
     folder = job_folder(out, [start.name, dataset.name, "train"], identity)
-    record = folder / "train.json"
-    if holds_job(record, FORMAT, identity) and (folder / "model/config.json").exists():
+    if holds_job(folder, TRAINING, identity) and (folder / "model/config.json").exists():
         _log.info("%s is already trained.", folder / "model")
         return load_model(folder / "model", precision=precision)
 
-    batches = Batches(examples, start.tokenizer, windows, recipe.batch_size, seed)
+    batches = Batches(prepared.examples, start.tokenizer, windows, recipe.batch_size, seed)
     steps = recipe.steps or math.ceil(recipe.epochs * batches.per_epoch)
     shardings = devices.Shardings(devices.make_mesh(), loop.shard_weights)
     training = Training(
@@ -79,25 +93,38 @@ def fine_tune(
         None if dev is None else _assessor(Task.of(start, dev, windows, decoding), loop, progress),
     )
     names = {"model": start.name, "data": dataset.name, "steps": steps}
-    claim_folder(record, FORMAT, identity, **names)
+    claim_folder(folder, TRAINING, identity, **names)
     sizes = counted(steps, "step"), counted(recipe.batch_size, "window")
     _log.info("Training for %s of %s, in %s.", *sizes, folder)
     return _save(start, train(training, folder, progress), folder, loop)
 
 
-def _identity(
-    start: Model, data: Dataset, examples: int, seed: int, windows: Windowing, recipe: Recipe
-) -> dict[str, Any]:
-    """All that decides the weights."""
-    return flatten(
+def prepare_training(
+    model: PathLike | TransformersModel,
+    data: Dataset,
+    limit: int | None,
+    seed: int,
+    precision: str | None,
+    segment_ids: bool | None,
+    recipe: Recipe,
+    windows: Windowing,
+    bidaf: BiDAF,
+) -> Prepared:
+    examples = data.sample(limit, seed)
+    start = describe_start(model, examples, seed, precision, bidaf, segment_ids)
+    start = start.adding_mask(recipe.mask)
+    windows = windows.within(start.max_length)
+    start = load_weights(start, new_head_seed=seed)
+    identity = flatten(
         model=start.fingerprint,
         data=data.fingerprint,
-        examples=examples,
+        examples=len(examples),
         seed=seed,
         precision=start.network.precision,
         windows=windows,
         train=dataclasses.replace(recipe, mask=start.network.trained_mask.to_json()),
     )
+    return Prepared(dataclasses.replace(start, training=identity), examples, windows, identity)
 
 
 def _assessor(task: Task, loop: Loop, progress: Progress) -> Assess:

@@ -1,5 +1,6 @@
 """A job's folder: its name, and the record by which it belongs to one training or pruning."""
 
+import dataclasses
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -8,9 +9,13 @@ from etils import epath
 
 from mrcjax import devices
 from mrcjax.errors import InputError
-from mrcjax.files import PathLike, as_path, check_format, read_json, write_json
+from mrcjax.files import NewerFormat, PathLike, as_path, check_format, read_json, write_json
 from mrcjax.identity import differences, digest
+from mrcjax.outputs import Layout, check_output
 from mrcjax.provenance import describe_software
+from mrcjax.values import from_record
+
+FORMAT = 1
 
 
 def job_folder(out: PathLike | None, words: Iterable[str], job: Any) -> epath.Path:
@@ -26,28 +31,42 @@ def folder_name(name: str) -> str:
     return re.sub(r"[^\w.+-]+", "_", last).strip("._")[:60] or "_"
 
 
-def holds_job(record: epath.Path, version: int, identity: Mapping[str, Any]) -> bool:
-    """Whether this job was begun in the record's folder. Another job's work is refused."""
-    folder = record.parent
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file; --out needs a folder.")
+@dataclasses.dataclass(frozen=True)
+class _Record:
+    """What is read again of a `train.json` or a `prune.json`."""
+
+    identity: Mapping[str, Any]
+
+
+def read_identity(record: epath.Path) -> Mapping[str, Any]:
+    try:
+        check_format(stored := read_json(record), FORMAT, record)
+        return from_record(_Record, stored, record, ignore_unknown=True).identity
+    except NewerFormat:
+        raise
+    except InputError as error:
+        raise InputError(
+            f"{error} Choose another --out. A finished model in this folder can still be used."
+        ) from None
+
+
+def holds_job(folder: epath.Path, layout: Layout, identity: Mapping[str, Any]) -> bool:
+    """Whether this job was begun in the folder. Anything else in its way is refused."""
+    check_output(folder, layout)
+    record = folder / layout.records[0]
     if not record.exists():
-        if (folder / "model").exists() or (folder / "checkpoints").exists():
-            raise InputError(f"{folder} holds a model from another job. Choose another --out.")
         return False
-    stored = read_json(record)
-    check_format(stored, version, record)
-    if changed := differences(stored["identity"], identity):
+    if changed := differences(read_identity(record), identity):
         raise InputError(f"{folder} holds another job: {changed}. Choose another --out.")
     return True
 
 
 def claim_folder(
-    record: epath.Path, version: int, identity: Mapping[str, Any], **notes: Any
+    folder: epath.Path, layout: Layout, identity: Mapping[str, Any], **notes: Any
 ) -> None:
+    holds_job(folder, layout, identity)
     devices.wait_for_hosts("checked")
     if devices.is_first_host():
-        write_json(
-            record, {"format": version, **notes, "identity": identity, **describe_software()}
-        )
+        record = {"format": FORMAT, **notes, "identity": identity, **describe_software()}
+        write_json(folder / layout.records[0], record)
     devices.wait_for_hosts("claimed")

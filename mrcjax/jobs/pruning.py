@@ -19,19 +19,20 @@ from mrcjax.data.load import load_data
 from mrcjax.errors import InputError
 from mrcjax.files import PathLike, write_json, write_whole
 from mrcjax.identity import digest, flatten
-from mrcjax.jobs.folders import claim_folder, holds_job, job_folder
+from mrcjax.jobs.folders import claim_folder, job_folder
 from mrcjax.jobs.sweeping import Sweep, run_sweep
-from mrcjax.models.loading import as_model
+from mrcjax.models.loading import ModelSource, as_model
 from mrcjax.models.model import Model, save_model
+from mrcjax.outputs import PRUNING
 from mrcjax.pages.curves import save_curve
 from mrcjax.progress import Progress, silent
 from mrcjax.prompts.windows import Windowing
-from mrcjax.settings import Decoding, Effort, Pruning, check_sample
+from mrcjax.settings import Decoding, Effort, Pruning
+from mrcjax.values import Positive, Seed, checks_arguments
 from mrcjax.zones.conditions import Condition, Part
 from mrcjax.zones.zones import ZONES
 
 _log = logging.getLogger(__name__)
-FORMAT = 1
 Head = tuple[int, int]
 
 
@@ -45,13 +46,14 @@ class Pruned:
     folder: epath.Path
 
 
+@checks_arguments
 def prune_heads(
-    model: Model | PathLike,
+    model: ModelSource,
     data: Any,
     *,
     out: PathLike | None = None,
-    limit: int | None = None,
-    seed: int = 0,
+    limit: Positive[int] | None = None,
+    seed: Seed = 0,
     pruning: Pruning = Pruning(),
     windows: Windowing = Windowing(),
     decoding: Decoding = Decoding(),
@@ -62,7 +64,6 @@ def prune_heads(
 
     >>> prune_heads(model, data, pruning=Pruning(max_drop=0.5)).curve
     """
-    check_sample(limit, seed)
     whole, dataset = as_model(model), load_data(data)
     if "head" not in whole.anatomy.zones:
         raise InputError("This model has one attention and no heads, so there is nothing to prune.")
@@ -79,8 +80,7 @@ def prune_heads(
         decoding=decoding,
     )
     folder = job_folder(out, [whole.name, dataset.name, "prune"], identity)
-    holds_job(folder / "prune.json", FORMAT, identity)
-    claim_folder(folder / "prune.json", FORMAT, identity, model=whole.name, data=dataset.name)
+    claim_folder(folder, PRUNING, identity, model=whole.name, data=dataset.name)
 
     sweep = functools.partial(
         run_sweep, windows=windows, decoding=decoding, effort=effort, progress=progress

@@ -19,15 +19,16 @@ from mrcjax.filling.filler import fill_folder
 from mrcjax.filling.scheduler import Request
 from mrcjax.identity import flatten
 from mrcjax.jobs.folders import job_folder
-from mrcjax.models.loading import as_model
-from mrcjax.models.model import Model
+from mrcjax.models.loading import ModelSource, as_model
 from mrcjax.pages.report.summary import write_summary
 from mrcjax.progress import Progress, silent
 from mrcjax.prompts.windows import Windowing
 from mrcjax.provenance import describe_software
-from mrcjax.settings import Decoding, Effort, check_sample
+from mrcjax.settings import Decoding, Effort
 from mrcjax.store.header import DataFacts, Header, Labels, ModelFacts
-from mrcjax.store.run import open_run
+from mrcjax.store.run import Run, open_run
+from mrcjax.store.writer import has_same_plan
+from mrcjax.values import Budget, Positive, Seed, checks_arguments
 from mrcjax.zones.sweeps import list_conditions
 
 _log = logging.getLogger(__name__)
@@ -52,17 +53,18 @@ class Sweep:
         return open_run(self.folder).answers()
 
 
+@checks_arguments
 def run_sweep(
-    model: Model | PathLike,
+    model: ModelSource,
     data: Any,
     sweep: Any = "layers",
     *,
-    layers: Iterable[int] | None = None,
-    heads: Iterable[int] | None = None,
-    zones: Sequence[str] | None = None,
-    limit: int | None = None,
-    seed: int = 0,
-    budget: float = 1.0,
+    layers: Iterable[int] | int | str | None = None,
+    heads: Iterable[int] | int | str | None = None,
+    zones: Sequence[str] | str | None = None,
+    limit: Positive[int] | None = None,
+    seed: Seed = 0,
+    budget: Budget = 1.0,
     out: PathLike | None = None,
     windows: Windowing = Windowing(),
     decoding: Decoding = Decoding(),
@@ -79,13 +81,12 @@ def run_sweep(
 
     >>> run_sweep(model, data, "grid", limit=200).results.nsmallest(5, "f1_delta")
     """
-    check_sample(limit, seed, budget)
     task = Task.of(as_model(model), load_data(data), windows, decoding)
     conditions = list_conditions(sweep, task.model.anatomy, layers, heads, zones)
     examples = task.data.sample(limit, seed)
     masks = fingerprint_masks(conditions, task.model, task.windowing, examples)
     warn_of_empty_masks(conditions, task.model, task.windowing, examples)
-    header = _describe(task, seed, labels)
+    header = _describe(task, seed)
     asked = {"limit": limit, "budget": budget}
     job = [header.identity, [each.to_json() for each in conditions], masks, asked]
     title = sweep if isinstance(sweep, str) else "conditions"
@@ -100,31 +101,43 @@ def run_sweep(
         task.metric.name,
         folder,
     )
-    request = Request(task, conditions, limit, seed, budget, effort, header)
+    request = Request(task, conditions, limit, seed, budget, effort, header, labels or {})
     run = fill_folder(request, folder, progress)
-    table = write_summary(run) if devices.is_first_host() else None
+    table = _summarize(run) if devices.is_first_host() else None
     devices.wait_for_hosts("summarized")
-    return Sweep(folder, results(folder) if table is None else table)
+    return Sweep(folder, results(run) if table is None else table)
 
 
+def _summarize(run: Run) -> pd.DataFrame | None:
+    """Sums up the folder. The results are returned if they are the run's, and no larger one's."""
+    while True:
+        seen = open_run(run.folder)
+        answers = set(seen.list_answers())
+        table = write_summary(seen)
+        # If another process has finished meanwhile, its summary may just have been replaced.
+        now = open_run(run.folder)
+        if not now.pieces.keys() <= set(now.list_answers()) or now.pieces.keys() <= answers:
+            return table if has_same_plan(seen.header, run.header) else None
+
+
+@checks_arguments
 def evaluate(
-    model: Model | PathLike,
+    model: ModelSource,
     data: Any,
     *,
-    limit: int | None = None,
-    seed: int = 0,
+    limit: Positive[int] | None = None,
+    seed: Seed = 0,
     windows: Windowing = Windowing(),
     decoding: Decoding = Decoding(),
     effort: Effort = Effort(),
     progress: Progress = silent,
 ) -> dict[str, Any]:
     """The model's `em` and `f1` in percent, on `n` examples."""
-    check_sample(limit, seed)
     task = Task.of(as_model(model), load_data(data), windows, decoding)
     return score_baseline(task, task.data.sample(limit, seed), effort, progress)
 
 
-def _describe(task: Task, seed: int, labels: Mapping[str, Any] | None) -> Header:
+def _describe(task: Task, seed: int) -> Header:
     model, data, trained = task.model, task.data, task.model.network.trained_mask
     mask, anatomy = trained.to_json() if trained.parts else None, model.anatomy
     shared = {"seed": seed, "precision": model.network.precision, "language": data.language}
@@ -148,8 +161,6 @@ def _describe(task: Task, seed: int, labels: Mapping[str, Any] | None) -> Header
             model.name, model.family, anatomy.layers, anatomy.heads, mask, model.training
         ),
         data=DataFacts(data.name, data.language, len(data), task.metric.name, len(data.skipped)),
-        labels=Labels(model.name, data.name, trained.name if mask else "none").updated(
-            labels or {}
-        ),
+        labels=Labels(model.name, data.name, trained.name if mask else "none"),
         **describe_software(),
     )

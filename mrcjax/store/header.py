@@ -1,6 +1,7 @@
 """What `run.json` says of a run, with its types."""
 
 import dataclasses
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -43,7 +44,7 @@ class Labels:
     mask: Label = "none"
     seed: Label = None
     #: Which published setting this is, if any.
-    paper: str | None = None
+    paper: Label = None
     #: Those that a user made up. In `run.json` they stand beside the ones above.
     others: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
@@ -51,6 +52,10 @@ class Labels:
         named = vars(self).keys() - {"others"}
         others = {key: value for key, value in given.items() if key not in named}
         labels = {**vars(self), **given, "others": {**self.others, **others}}
+        try:
+            json.dumps(others)
+        except TypeError as error:
+            raise InputError(f"labels must be text, numbers or lists of them: {error}.") from None
         return from_record(Labels, labels, "labels", ignore_unknown=True)
 
     def to_json(self) -> dict[str, Any]:

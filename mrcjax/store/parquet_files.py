@@ -54,7 +54,7 @@ def read_table(
     """All rows, or those with one of `ids`. `None` for a file that is missing or damaged."""
     try:
         content = path.read_bytes()
-    except FileNotFoundError:
+    except (FileNotFoundError, IsADirectoryError):
         return None
     wanted = None if ids is None else pa.array(ids, pa.string())
     try:

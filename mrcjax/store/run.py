@@ -15,11 +15,12 @@ from etils import epath
 from jaxtyping import Float
 
 from mrcjax.errors import InputError
-from mrcjax.files import PathLike, as_path, check_format, read_json
+from mrcjax.files import NewerFormat, PathLike, as_path, check_format, read_json
 from mrcjax.identity import digest
 from mrcjax.store.header import FORMAT, Header, read_header
 from mrcjax.store.parquet_files import ANSWERS, read_table
 from mrcjax.store.pieces import Piece, Stage, extent
+from mrcjax.values import checks_arguments
 from mrcjax.zones.conditions import Condition
 
 METRICS = ("em", "f1", "gold_logprob")
@@ -152,12 +153,24 @@ class Run:
         return table.slice(0, self.size)
 
 
+@checks_arguments
 def open_run(folder: PathLike) -> Run:
     """Opens a run folder, finished or not."""
     path = as_path(folder) / "run.json"
     if not path.exists():
         raise InputError(f"{folder} is not a run folder: it has no run.json.")
-    record = read_json(path)
-    check_format(record, FORMAT, path)
-    read_header(record, path)
+    try:
+        record = read_json(path)
+        check_format(record, FORMAT, path)
+        read_header(record, path)
+    except NewerFormat:
+        raise
+    except InputError as error:
+        # Another program's run.json must not be deleted on our advice.
+        if read_table(path.parent / "examples.parquet", ids=()) is None:
+            raise InputError(f"{error} Name another folder.") from None
+        raise InputError(
+            f"{error} Delete that file alone, and run the sweep's command again: "
+            "it writes the file anew, and keeps the answers."
+        ) from None
     return Run(path.parent, record)

@@ -1,5 +1,7 @@
 """Starting, extending and filling a run folder, with no lock."""
 
+import contextlib
+import json
 import logging
 import re
 import time
@@ -7,12 +9,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from etils import epath
 
-from mrcjax.data.examples import Example
+from mrcjax.data.examples import Dataset, Example
 from mrcjax.errors import InputError
-from mrcjax.files import write_json
+from mrcjax.files import copy_whole, is_draft, write_json
 from mrcjax.identity import differences, digest
+from mrcjax.outputs import SWEEP, check_output, in_the_way
 from mrcjax.store.header import Header
 from mrcjax.store.parquet_files import example_tables, notes_of, read_table, write_table
 from mrcjax.store.run import Run, open_run
@@ -23,16 +27,45 @@ _PIECE_NAME = re.compile(r"\d+-\d+-[0-9a-f]{16}\.parquet")
 _ABANDONED_AFTER_SECONDS = 600
 
 
+def check_run_folder(folder: epath.Path) -> None:
+    """`examples.parquet` is written first, so it also marks a folder that has no `run.json`."""
+    check_output(folder, SWEEP, lambda: "content" in _examples_notes(folder))
+
+
 def earlier_run(folder: epath.Path, identity: Mapping[str, Any]) -> Run | None:
     """The run that the folder holds, if any. Its rows must be those that this job would write."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file; --out needs a folder.")
-    if not (folder / "run.json").exists():
+    if (folder / "run.json").exists():
+        run, where = open_run(folder), f"{folder} holds"
+    elif spare := _examples_notes(folder).get("run"):
+        run, where = Run(folder, spare), f"{folder}/examples.parquet is in the way. It belongs to"
+    else:
         return None
-    run = open_run(folder)
     if changed := differences(run.header.identity, identity):
-        raise InputError(f"{folder} holds another run: {changed}. Choose another --out.")
+        raise InputError(f"{where} another run: {changed}. Choose another --out.")
     return run
+
+
+def check_leftovers(folder: epath.Path, header: Header, sample: Sequence[Example]) -> None:
+    """Version 0.1 kept no spare of `run.json`. What it left without one must fit the new plan."""
+    path, run = folder / "examples.parquet", Run(folder, header.to_json())
+    pieces = set(filter(_PIECE_NAME.fullmatch, run.list_answers()))
+    examples = read_table(path, ["id"])
+    if examples is None or "run" in notes_of(examples) or (folder / "run.json").exists():
+        return
+    if notes_of(examples)["content"] != _content(header, sample[: len(examples)]):
+        raise in_the_way(path, "sweep with these settings")
+    # Nothing tells any more which function made a piece's rows.
+    fitting = {
+        name
+        for name, table in run.read_pieces(["id"])
+        if notes_of(table)["sampling"]["budget"] <= run.budget and not header.masks
+    }
+    if unfit := sorted(pieces - fitting):
+        raise InputError(
+            f"{run.piece_path(unfit[0])} is in the way: run.json is gone, and this command would "
+            "not make that piece. Run the sweep with the limit, budget and conditions that it had. "
+            f"Or move {folder}/answers away, where pandas.read_parquet still opens it."
+        )
 
 
 def unite_conditions(run: Run | None, asked: Sequence[Condition]) -> list[Condition]:
@@ -50,23 +83,40 @@ def unite_conditions(run: Run | None, asked: Sequence[Condition]) -> list[Condit
 
 def write_run(folder: epath.Path, header: Header, examples: Sequence[Example]) -> Run:
     """Writes all but the answers. `run.json` comes last, so what it names is there."""
-    record = header.to_json()
-    path = folder / "examples.parquet"
-    # Other fields change no answer, so they may be corrected on an old folder.
-    notes = {"content": digest([header.identity, [repr(each.fields) for each in examples]])}
-    written = read_table(path, ids=())
-    if written is None or notes_of(written) != notes:
-        write_table(path, example_tables(examples), notes)
-    write_json(folder / "run.json", record)
-    return Run(folder, record)
+    run = Run(folder, json.loads(json.dumps(header.to_json())))
+    _write_examples(run, examples)
+    write_json(folder / "run.json", run.record)
+    return run
+
+
+def mend_examples(run: Run, data: Dataset) -> None:
+    """Of two processes that plan at once, the one with fewer examples may have written last."""
+    table = read_table(run.folder / "examples.parquet", ["id"])
+    if table is None or len(table) < run.size:
+        _write_examples(run, data.sample(run.size, run.header.seed or 0))
+
+
+def _write_examples(run: Run, examples: Sequence[Example]) -> None:
+    """The file's notes hold a spare of `run.json`, less what changes with each command."""
+    spare = {k: each for k, each in run.record.items() if k not in ("config", "devices")}
+    notes = {"content": _content(run.header, examples), "run": spare}
+    if _examples_notes(run.folder) != notes:
+        write_table(run.folder / "examples.parquet", example_tables(examples), notes)
+
+
+def _content(header: Header, examples: Sequence[Example]) -> str:
+    """Other fields change no answer, so they may be corrected on an old folder."""
+    return digest([header.identity, [repr(each.fields) for each in examples]])
+
+
+def _examples_notes(folder: epath.Path) -> dict[str, Any]:
+    table = read_table(folder / "examples.parquet", ids=())
+    return {} if table is None else notes_of(table)
 
 
 def has_same_plan(one: Header, other: Header) -> bool:
-    return (one.sampling, one.conditions, one.plan) == (
-        other.sampling,
-        other.conditions,
-        other.plan,
-    )
+    fields = "sampling", "masks", "conditions", "plan"
+    return all(getattr(one, field) == getattr(other, field) for field in fields)
 
 
 def still_holds(run: Run) -> bool:
@@ -74,16 +124,32 @@ def still_holds(run: Run) -> bool:
     now = earlier_run(run.folder, run.header.identity)
     if now is None or now.header.sampling != run.header.sampling:
         return False
+    if now.size == run.size and not run.header.masks.items() <= now.header.masks.items():
+        return False
     lists = (now.conditions, run.conditions), (now.plan, run.plan)
     return all(later[: len(earlier)] == earlier for later, earlier in lists)
 
 
-def pending_pieces(run: Run) -> list[str]:
-    """The pieces that are missing, damaged, or drawn more thinly than the run now is."""
-    drawn = {name: notes_of(table)["sampling"] for name, table in run.read_pieces()}
-    for name in sorted(run.pieces.keys() & run.list_answers() - drawn.keys()):
+def pending_pieces(run: Run) -> dict[str, float]:
+    """The pieces that are missing, damaged, or drawn more thinly than the run now is.
+
+    Each comes with the budget at which it stands, which is 0 if it has no rows.
+    """
+    budgets, finished = {}, set()
+    for name, table in run.read_pieces():
+        budgets[name] = notes_of(table)["sampling"]["budget"]
+        is_current = notes_of(table)["sampling"] == vars(run.header.sampling)
+        if is_current and not _has_made_up_rows(run, table):
+            finished.add(name)
+    for name in sorted(run.pieces.keys() & run.list_answers() - budgets.keys()):
         _log.warning("%s is damaged, and will be done again.", run.piece_path(name))
-    return [name for name in run.pieces if drawn.get(name) != vars(run.header.sampling)]
+    return {name: budgets.get(name, 0) for name in run.pieces if name not in finished}
+
+
+def _has_made_up_rows(run: Run, piece: pa.Table) -> bool:
+    """Version 0.1 could give a function the baseline's rows, with probability 1."""
+    is_custom = pc.is_in(piece["condition"], pa.array(list(run.header.masks), pa.string()))
+    return run.budget < 1 and 1 in piece.filter(is_custom)["probability"].to_numpy()
 
 
 def write_piece(run: Run, name: str, rows: pa.Table) -> None:
@@ -91,22 +157,18 @@ def write_piece(run: Run, name: str, rows: pa.Table) -> None:
 
 
 def tidy(run: Run) -> Run:
-    """Removes what a killed or overruled process left, and gives the run as it stands now."""
+    """Clears `answers/` of what killed or overruled processes left. Gives the run as it is now."""
     # Listed first: a piece that another process adds meanwhile is in the plan read below.
     names = run.list_answers()
     current = earlier_run(run.folder, run.header.identity) or run
     for name in names:
         path = run.piece_path(name)
-        if _PIECE_NAME.fullmatch(name):
-            if name not in current.pieces:
-                path.unlink(missing_ok=True)
-        elif name.startswith(".") and name.endswith(".tmp") and _is_abandoned(path):
-            path.unlink(missing_ok=True)
+        with contextlib.suppress(FileNotFoundError):  # another process was quicker
+            if _PIECE_NAME.fullmatch(name) and name not in current.pieces:
+                # Left where it is, its rows would count twice.
+                copy_whole(path, run.folder / "set-aside" / name)
+                path.unlink()
+                _log.info("%s is in no plan, and was moved to set-aside/.", path)
+            elif is_draft(name) and time.time() - path.stat().mtime > _ABANDONED_AFTER_SECONDS:
+                path.unlink()
     return current
-
-
-def _is_abandoned(path: epath.Path) -> bool:
-    try:
-        return time.time() - path.stat().mtime > _ABANDONED_AFTER_SECONDS
-    except FileNotFoundError:
-        return False

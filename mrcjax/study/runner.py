@@ -10,6 +10,7 @@ from mrcjax import devices
 from mrcjax.analysis import results
 from mrcjax.config.fields import Config
 from mrcjax.files import write_whole
+from mrcjax.identity import telling_fields
 from mrcjax.jobs.fine_tuning import fine_tune
 from mrcjax.jobs.folders import job_folder
 from mrcjax.jobs.sweeping import run_sweep
@@ -18,28 +19,41 @@ from mrcjax.models.model import Model
 from mrcjax.pages.report.page import write_report
 from mrcjax.pages.spreadsheet import to_csv
 from mrcjax.progress import Progress
+from mrcjax.study.checks import check_places, check_recipes, figures_folder
 from mrcjax.study.entries import model_entries
 from mrcjax.study.jobs import Job, PlannedRun, list_jobs
 from mrcjax.study.sizes import Library, measure
 
 _log = logging.getLogger(__name__)
+_NAMED_BY = {"train": "Recipe", "windows": "Windowing", "decoding": "Decoding", "bidaf": "BiDAF"}
 
 
 def study_folder(config: Config) -> epath.Path:
     """By default it stays the same when seeds, masks or sweeps are added."""
     models = {each.label: each.name for each in model_entries(config.study.models)}
     names = [sorted(models.items()), config.study.datasets, config.precision, config.seed]
-    sections = config.train, config.windows, config.decoding, config.bidaf
-    return job_folder(config.out, ["study"], repr([names, sections]))
+    sections = (_spelled(section, config) for section in _NAMED_BY)
+    if config.segment_ids is not None:
+        names.append(config.segment_ids)
+    return job_folder(config.out, ["study"], f"[{names!r}, ({', '.join(sections)})]")
+
+
+def _spelled(section: str, config: Config) -> str:
+    """The `repr` that the section had in version 0.1, by which its folders are named."""
+    settings = getattr(config, section)
+    fields = (f"{name}={value!r}" for name, value in telling_fields(section, settings).items())
+    return f"{_NAMED_BY[section]}({', '.join(fields)})"
 
 
 def run_study(config: Config, progress: Progress) -> pd.DataFrame:
     """Finished parts are kept, so this does only what the folder lacks."""
     folder, jobs, library = study_folder(config), list_jobs(config), Library()
+    check_places(config, folder, jobs)
     measure(jobs, library)
     for job in jobs:  # a missing file shows now, not after hours of training
         for planned in job.runs.values():
             library.data(planned.dataset.eval, planned.config)
+    check_recipes(folder, jobs, library)
     for number, job in enumerate(jobs, 1):
         source = job.trained_on or next(iter(job.runs.values())).dataset
         _log.info("Job %d of %d: %s", number, len(jobs), job.path(source))
@@ -55,7 +69,7 @@ def run_study(config: Config, progress: Progress) -> pd.DataFrame:
 def _report(config: Config, folder: epath.Path) -> pd.DataFrame:
     table = results(folder / "runs")
     write_whole(folder / "results.csv", to_csv(table))
-    figures = config.report.figures or folder / "figures"
+    figures = figures_folder(config, folder)
     write_report(
         folder / "runs", folder / "report.html", figures=figures, paper=config.report.paper
     )
@@ -65,7 +79,9 @@ def _report(config: Config, folder: epath.Path) -> pd.DataFrame:
 def _model(job: Job, folder: epath.Path, library: Library, progress: Progress) -> Model:
     config, source = job.config, job.trained_on
     if not (source and source.train):
-        return load_model(job.model.name, precision=config.precision)
+        return load_model(
+            job.model.name, precision=config.precision, segment_ids=config.segment_ids
+        )
     return fine_tune(
         job.model.name,
         library.data(source.train, config),
@@ -73,6 +89,7 @@ def _model(job: Job, folder: epath.Path, library: Library, progress: Progress) -
         limit=source.train_limit,
         seed=config.seed,
         precision=config.precision,
+        segment_ids=config.segment_ids,
         recipe=config.train,
         # A hundred optimizer states would outweigh everything else in the folder.
         loop=dataclasses.replace(config.loop, keep_checkpoints=False),
@@ -93,8 +110,8 @@ def _sweep(
     config, labels = planned.config, job.labels(planned.dataset)
     if job.trained_on is None:
         del labels["mask"]  # the checkpoint's own, if it has one
-    if planned.dataset is job.trained_on and job.is_as_in_paper:
-        labels["paper"] = job.model.paper
+    is_published = planned.dataset is job.trained_on and job.is_as_in_paper
+    labels["paper"] = job.model.paper if is_published else None
     run_sweep(
         model,
         library.data(planned.dataset.eval, config),

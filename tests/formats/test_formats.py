@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import mrcjax
-from mrcjax.jobs import fine_tuning
+from mrcjax.jobs import folders
 from mrcjax.models import model
 from mrcjax.models.network import named_weights
 from mrcjax.store import run
@@ -24,7 +24,7 @@ def stored(request, tmp_path):
 
 
 def test_there_is_a_folder_of_every_version():
-    assert len(VERSIONS) == max(run.FORMAT, model.FORMAT, fine_tuning.FORMAT)
+    assert len(VERSIONS) == max(run.FORMAT, model.FORMAT, folders.FORMAT)
 
 
 @pytest.mark.parametrize("name", ["encoder", "bidaf"])

@@ -201,7 +201,7 @@ def test_a_mask_that_hides_nothing_is_warned_of(tiny_model, sample, tmp_path, ca
     assert "'slip' hides nothing" in caplog.text and "'fine'" not in caplog.text
 
 
-@pytest.mark.parametrize("option", [{"limit": 1e1}, {"limit": "10"}, {"seed": 0.5}])
+@pytest.mark.parametrize("option", [{"limit": 2.5}, {"limit": "10"}, {"seed": 0.5}])
 def test_a_count_must_be_a_whole_number(tiny_model, sample, option):
     with pytest.raises(InputError, match="whole number"):
         mrcjax.evaluate(tiny_model, sample, **option)

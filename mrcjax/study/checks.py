@@ -1,0 +1,95 @@
+"""Whether a study may go into its folder, found out before hours of training."""
+
+import collections
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from etils import epath
+
+from mrcjax.config.fields import Config
+from mrcjax.errors import InputError
+from mrcjax.files import PathLike, find_paths
+from mrcjax.identity import differences
+from mrcjax.jobs.fine_tuning import prepare_training
+from mrcjax.jobs.folders import read_identity
+from mrcjax.outputs import STUDY, TRAINING, check_output
+from mrcjax.pages.templates import figures_path, page_path
+from mrcjax.store.run import open_run
+from mrcjax.store.writer import check_run_folder
+from mrcjax.study.jobs import Job
+from mrcjax.study.sizes import Library
+from mrcjax.values import Seed, checked
+
+Identity = Mapping[str, Any]
+
+
+def figures_folder(config: Config, folder: epath.Path) -> PathLike:
+    return config.report.figures or folder / "figures"
+
+
+def check_places(config: Config, folder: epath.Path, jobs: Sequence[Job]) -> None:
+    check_output(folder, STUDY)
+    page_path(folder / "report.html", "report")
+    figures_path(figures_folder(config, folder), config.report.paper, [folder / "runs"])
+    for job in jobs:
+        if job.trained_on:
+            check_output(folder / "models" / job.path(job.trained_on), TRAINING)
+        for planned in job.runs.values():
+            check_run_folder(folder / "runs" / job.path(planned.dataset))
+
+
+def check_recipes(folder: epath.Path, jobs: Sequence[Job], library: Library) -> None:
+    """Trainings that lie side by side are pooled as seeds, so they must differ in nothing else."""
+    groups = collections.defaultdict(list)
+    for job in jobs:
+        if job.trained_on:
+            groups[(folder / "models" / job.path(job.trained_on)).parent].append(job)
+    for place, members in groups.items():
+        # A label may be listed twice, each time with seeds and a config of its own.
+        kinds = {id(job.model): job for job in members}.values()
+        stored = _trainings(folder, place, members[0])
+        for job in kinds:
+            own = [f"seed-{each.seed}" for each in members if each.model is job.model]
+            # A folder that already mixes recipes still goes on, one recipe at a time.
+            is_begun = stored.keys() >= set(own)
+            others = {name: stored[name] for name in (own if is_begun else stored)}
+            _check_like(job, place, others, library)
+            if len(kinds) > 1:
+                stored.setdefault(f"seed-{job.seed}", _identity(job, job.config.seed, library))
+
+
+def _trainings(folder: epath.Path, place: epath.Path, job: Job) -> dict[str, Identity]:
+    """By the name of the seed's folder. A run remembers a model that was deleted to save room."""
+    found: dict[str, Identity] = {}
+    for planned in job.runs.values():
+        for path in find_paths((folder / "runs" / job.path(planned.dataset)).parent, "*/run.json"):
+            if training := open_run(path.parent).header.model.training:
+                found[path.parent.name] = training
+    found |= {path.parent.name: read_identity(path) for path in find_paths(place, "*/train.json")}
+    return {name: each for name, each in found.items() if name.startswith("seed-")}
+
+
+def _check_like(
+    job: Job, place: epath.Path, others: Mapping[str, Identity], library: Library
+) -> None:
+    """The starting weights depend on the seed. They are made once, with the first one's seed."""
+    ours: Identity = {}
+    for name, theirs in others.items():
+        seed = checked(Seed, theirs.get("seed"), f"The seed of {place / name}")
+        if ours:
+            ours = {**ours, "seed": seed, "model": theirs.get("model")}
+        ours = ours or _identity(job, seed, library)
+        if changed := differences(theirs, ours):
+            raise InputError(
+                f"{place / name} has another recipe: {changed}. A study pools its seeds, so "
+                "choose another --out, or give this model another label."
+            )
+
+
+def _identity(job: Job, seed: int, library: Library) -> Identity:
+    source = job.trained_on
+    assert source and source.train
+    data = library.data(source.train, job.config)
+    return job.config.call(
+        prepare_training, job.model.name, data, source.train_limit, seed
+    ).identity
