@@ -1,6 +1,10 @@
 """The training state's checkpoints, written by Orbax in the background."""
 
+import contextlib
 import logging
+import os
+import re
+from collections.abc import Iterator
 from typing import Any, Self
 
 import jax
@@ -30,19 +34,36 @@ class Checkpoints:
         )
 
     def __enter__(self) -> Self:
+        # Each of Orbax's threads logs the traceback of an error that is then raised here.
+        logging.getLogger("absl").addFilter(_is_below_error)
         return self
 
     def __exit__(self, *_: Any) -> None:
-        self._orbax.close()
+        try:
+            with self._raising_os_errors():
+                self._orbax.close()
+        finally:
+            logging.getLogger("absl").removeFilter(_is_below_error)
 
     @property
     def steps(self) -> list[int]:
         return sorted(each.step for each in self._orbax.checkpoints)
 
     def save(self, step: int, state: State) -> None:
-        self._orbax.wait()
-        if step not in self.steps:
-            self._orbax.save_async(step, named_weights(state), force=True)
+        with self._raising_os_errors():
+            self._orbax.wait()
+            if step not in self.steps:
+                self._orbax.save_async(step, named_weights(state), force=True)
+
+    @contextlib.contextmanager
+    def _raising_os_errors(self) -> Iterator[None]:
+        """TensorStore tells of a full disk only in the text of a `ValueError`."""
+        try:
+            yield
+        except ValueError as error:
+            if not (found := re.search(r"os_error_code='(\d+)'", str(error))):
+                raise
+            raise OSError(int(found[1]), os.strerror(int(found[1])), str(self._folder)) from error
 
     def restore(self, abstract: State) -> State | None:
         """The last checkpoint, laid out as `abstract` is, whatever devices wrote it."""
@@ -62,3 +83,7 @@ class Checkpoints:
             ) from error
         _log.info("Going on from step %d.", step)
         return with_weights(abstract, named)
+
+
+def _is_below_error(record: logging.LogRecord) -> bool:
+    return record.levelno < logging.ERROR

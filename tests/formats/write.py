@@ -1,12 +1,18 @@
 """Writes a small folder of each kind in today's format: `python -m tests.formats.write FOLDER`."""
 
+import contextlib
+import itertools
+import json
 import os
 import pathlib
 import shutil
 import signal
 import sys
 
+import numpy as np
+
 import mrcjax
+from mrcjax.cli.main import run as run_command
 from mrcjax.errors import Stopped
 from tests import tiny
 
@@ -20,11 +26,71 @@ DATA = tiny.dataset(
 SETTINGS = {"windows": mrcjax.Windowing(length=32)}
 RECIPE = mrcjax.Recipe(steps=4, batch_size=2, learning_rate=0.01, mask="q2p")
 CONDITIONS = ["p2q", {"zone": "p2", "top_k": 2, "layers": [0]}]
+PRUNING = mrcjax.Pruning(max_drop=100, probes=2, random_orders=1)
+STUDY = {
+    "study": {
+        "models": [{"name": "start", "train": True}],
+        "datasets": [{"name": "things", "train": "things.jsonl", "eval": "things.jsonl"}],
+        "sweeps": [{"zone": "p2q"}],
+    },
+    "train": {"steps": 2, "batch_size": 2},
+    "windows": {"length": 32},
+}
+
+
+def first_token(window):
+    return np.arange(len(window)) == 0
 
 
 def stop_after_two_steps(update):
     if update.done == 2:
         os.kill(os.getpid(), signal.SIGTERM)
+
+
+def write_things():
+    things = itertools.permutations(["book", "pen", "cup", "desk"], 2)
+    rows = (
+        {
+            "id": f"{one}-{other}",
+            "question": f"the {one} is on",
+            "context": f"the {one} is on the {other} .",
+            "answers": [other],
+        }
+        for one, other in things
+    )
+    pathlib.Path("things.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+def write_estimated_run():
+    options = {"out": "estimated-run", "limit": 8, "budget": 0.5, "labels": {"seed": 3}}
+    mrcjax.run_sweep("encoder", "things.jsonl", ["p2q", "p2", first_token], **options, **SETTINGS)
+
+
+def write_stopped_pruning():
+    def stop_in_second_round(_):
+        if pathlib.Path("pruning/rounds/2").exists():
+            raise Stopped(signal.SIGTERM)
+
+    options = {"out": "pruning", "pruning": PRUNING, "progress": stop_in_second_round}
+    with contextlib.suppress(Stopped):
+        mrcjax.prune_heads("encoder", "things.jsonl", **options, **SETTINGS)
+
+
+def write_study():
+    pathlib.Path("study.py").write_text(f"def get_config():\n    return {STUDY!r}")
+    assert run_command(["study", "--config", "study.py", "--limit", "4", "--out", "study"]) == 0
+    pathlib.Path("study.py").unlink()
+
+
+def write_jobs():
+    """Needs `start` and `encoder`. Of the pages, which are large, only the study's is kept."""
+    write_things()
+    write_estimated_run()
+    write_stopped_pruning()
+    write_study()
+    for glob in ("**/report.html", "study/**/loss.png", "study/**/events.*"):
+        for path in set(pathlib.Path().glob(glob)) - {pathlib.Path("study/report.html")}:
+            path.unlink()
 
 
 def main():
@@ -44,10 +110,9 @@ def main():
         model = mrcjax.fine_tune(start, DATA, out="scratch", recipe=RECIPE, bidaf=shape, **SETTINGS)
         shutil.move(model.name, name)
         shutil.rmtree("scratch")
-        run = mrcjax.run_sweep(
-            name, DATA, CONDITIONS[: 1 + (name == "encoder")], out=f"{name}-run", **SETTINGS
-        )
-        (run.folder / "report.html").unlink()
+        conditions = CONDITIONS[: 1 + (name == "encoder")]
+        mrcjax.run_sweep(name, DATA, conditions, out=f"{name}-run", **SETTINGS)
+    write_jobs()
 
 
 if __name__ == "__main__":
