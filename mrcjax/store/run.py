@@ -4,6 +4,7 @@ import collections
 import concurrent.futures
 import dataclasses
 import functools
+import logging
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
@@ -23,6 +24,7 @@ from mrcjax.store.pieces import Piece, Stage, extent
 from mrcjax.values import checks_arguments
 from mrcjax.zones.conditions import Condition
 
+_log = logging.getLogger(__name__)
 METRICS = ("em", "f1", "gold_logprob")
 _READ_AHEAD = 16
 
@@ -118,6 +120,13 @@ class Run:
             cols = pc.index_in(table["id"], ids[start:stop]).to_numpy() + start
             for matrix, field in zip(matrices, fields, strict=True):
                 matrix[rows, cols] = table[field].to_numpy()
+        custom = [condition.custom for condition in self.conditions]
+        if self.budget < 1 and (matrices[-1, custom] == 1).any():
+            _log.warning(
+                "%s holds rows of a mask function that version 0.1 did not decode, so its figures "
+                "are wrong. Run the sweep's command again: it removes them.",
+                self.folder,
+            )
         return Scores(*matrices)
 
     def read_pieces(self, columns: Sequence[str] | None = None) -> Iterator[tuple[str, pa.Table]]:

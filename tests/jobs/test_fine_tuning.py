@@ -2,6 +2,8 @@ import dataclasses
 import functools
 import json
 import os
+import resource
+import shutil
 import signal
 
 import numpy as np
@@ -11,6 +13,7 @@ import mrcjax
 from mrcjax import InputError, Loop, Recipe, Windowing
 from mrcjax.errors import Stopped
 from mrcjax.models.network import named_weights
+from mrcjax.training.checkpoints import Checkpoints
 from tests import tiny
 
 RECIPE = Recipe(steps=60, batch_size=8, learning_rate=0.02, mask="q2")
@@ -111,8 +114,35 @@ def test_a_changed_recipe_on_an_old_folder_is_refused(finished, train):
 
 def test_a_folder_with_a_model_from_elsewhere_is_not_overwritten(train, tmp_path):
     tiny.write_model(tmp_path / "model")
-    with pytest.raises(InputError, match="from another job"):
+    with pytest.raises(InputError, match=r"model/config\.json is in the way"):
         train(out=tmp_path)
+
+
+def test_the_model_and_its_runs_remember_the_training(finished, train, tmp_path):
+    identity = json.loads((finished / "train.json").read_text())["identity"]
+    moved = shutil.copytree(finished / "model", tmp_path / "moved")
+    done = mrcjax.run_sweep(moved, train.args[1], [], windows=SHORT, out=tmp_path / "run")
+    assert mrcjax.open_run(done).header.model.training == identity
+
+
+def test_a_checkpoint_that_finds_no_room_ends_in_one_line(
+    train, cli, tmp_path, monkeypatch, caplog
+):
+    limits, save = resource.getrlimit(resource.RLIMIT_FSIZE), Checkpoints.save
+
+    def save_without_room(*arguments):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, limits[1]))
+        save(*arguments)
+
+    monkeypatch.setattr(Checkpoints, "save", save_without_room)
+    words = "--data sample --steps 2 --batch-size 2 --config.windows.length=64 --out out"
+    try:
+        ended = cli("train", "--model", train.args[0], *words.split())
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert ended.status == 1
+    assert "File too large" in ended.err.splitlines()[-1]
+    assert "Traceback" not in ended.err + caplog.text
 
 
 def test_the_answer_role_is_refused_in_training(train, tmp_path):

@@ -139,11 +139,12 @@ def test_after_a_full_disk_the_finished_part_is_reported_and_the_run_goes_on(
     assert not list((tmp_path / "run" / "answers").glob(".*"))
 
 
-def test_the_pieces_of_a_plan_that_lost_a_race_are_removed(sweep):
+def test_the_pieces_of_a_plan_that_lost_a_race_are_set_aside(sweep):
     run = mrcjax.open_run(sweep("zones"))
-    first = next(iter(run.pieces))
-    run.piece_path(first).copy(run.piece_path(f"0000000-0000009-{'0' * 16}.parquet"))
+    first, stray = run.piece_path(next(iter(run.pieces))), f"0000000-0000009-{'0' * 16}.parquet"
+    first.copy(run.piece_path(stray))
     assert set(writer.tidy(run).list_answers()) == set(run.pieces)
+    assert (run.folder / "set-aside" / stray).read_bytes() == first.read_bytes()
 
 
 def test_a_process_whose_plan_is_overwritten_adds_to_the_other_one(sweep, tmp_path, monkeypatch):
@@ -205,6 +206,27 @@ def test_a_mask_that_hides_nothing_is_warned_of(tiny_model, sample, tmp_path, ca
 def test_a_count_must_be_a_whole_number(tiny_model, sample, option):
     with pytest.raises(InputError, match="whole number"):
         mrcjax.evaluate(tiny_model, sample, **option)
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [
+        ({"budget": "0.5"}, "budget must be a number"),
+        ({"out": ""}, "empty"),
+        ({"windows": {"lenght": 64}}, "Did you mean 'length'"),
+        ({"labels": {"when": object()}}, "labels must be"),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_is_refused(sweep, option, cause):
+    with pytest.raises(InputError, match=cause):
+        sweep([], **option)
+
+
+def test_numpy_numbers_and_a_dictionary_of_settings_are_taken(sweep):
+    numbers = {"limit": np.int64(3), "seed": np.uint8(2), "labels": {"seed": np.int32(7)}}
+    run = mrcjax.open_run(sweep("zones", zones="q2", layers=1, windows={"length": 64}, **numbers))
+    assert (run.size, run.header.seed, run.header.labels.seed) == (3, 2, 7)
+    assert run.header.identity["windows.length"] == 64
 
 
 def test_no_answer_competes_only_where_the_data_has_unanswerable_questions(tiny_model, sample):
