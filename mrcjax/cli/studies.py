@@ -11,6 +11,7 @@ from mrcjax import devices
 from mrcjax.cli.summaries import duration, table
 from mrcjax.cli.terminal import Terminal
 from mrcjax.config.fields import Config
+from mrcjax.errors import printable
 from mrcjax.pages.wording import counted
 from mrcjax.study.jobs import list_jobs
 from mrcjax.study.runner import run_study, study_folder
@@ -49,10 +50,10 @@ def _list(sizes: Sequence[Size], config: Config) -> list[Any]:
 
 
 def _baselines(results: pd.DataFrame) -> Any:
-    drawn = table("Baselines", "model", "dataset", "mask", "seeds", "EM", "F1", text_columns=3)
-    for _, row in results[results.condition == "baseline"].iterrows():
-        names = map(Text, (row["model"], row["dataset"], row["mask"]))
-        drawn.add_row(*names, str(row.seeds), f"{row.em:.2f}", f"{row.f1:.2f}")
+    drawn = table("Baselines", "group", "seeds", "EM", "F1")
+    # A group's first row is its baseline.
+    for row in results.drop_duplicates("group").itertuples():
+        drawn.add_row(Text(printable(row.group)), str(row.seeds), f"{row.em:.2f}", f"{row.f1:.2f}")
     return drawn
 
 

@@ -114,7 +114,7 @@ def _sweep(config: Config, terminal: Terminal) -> None:
 
     done = config.call(run_sweep, load_weights(described), data, spec, progress=terminal.progress)
     if devices.is_first_host():
-        terminal.show(*summarize(done.results), f"\nReport: {done.folder / 'report.html'}")
+        terminal.show(*summarize(done), f"\nReport: {done.folder / 'report.html'}")
 
 
 def _train(config: Config, terminal: Terminal) -> None:

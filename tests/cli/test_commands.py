@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 from mrcjax import InputError
-from mrcjax.analysis import results
 from mrcjax.cli.flags import parse_command
 from mrcjax.cli.summaries import summarize
 from mrcjax.cli.verbs import read_config
@@ -157,7 +156,7 @@ def test_a_report_says_what_its_page_warns_of_and_needs_a_files_name(cli, tmp_pa
 @pytest.mark.parametrize(("rate", "verdict"), [(0, "No change in F1 is"), (0.9, "* significant")])
 def test_the_ranking_says_whether_anything_is_significant(tmp_path, rate, verdict):
     run = write_synthetic(tmp_path, "zones", rate=lambda each: rate * bool(each.parts))
-    *_, ranking = summarize(results(run))
+    *_, ranking = summarize(run)
     assert ranking.caption.startswith(verdict)
 
 
