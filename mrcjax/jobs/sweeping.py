@@ -82,7 +82,8 @@ def run_sweep(
     >>> run_sweep(model, data, "grid", limit=200).results.nsmallest(5, "f1_delta")
     """
     task = Task.of(as_model(model), load_data(data), windows, decoding)
-    conditions = list_conditions(sweep, task.model.anatomy, layers, heads, zones)
+    narrowing: Sequence[Any] = layers, heads, zones
+    conditions = list_conditions(sweep, task.model.anatomy, *narrowing)
     examples = task.data.sample(limit, seed)
     masks = fingerprint_masks(conditions, task.model, task.windowing, examples)
     warn_of_empty_masks(conditions, task.model, task.windowing, examples)

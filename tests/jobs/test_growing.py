@@ -118,11 +118,12 @@ def test_a_folder_grown_by_random_steps_ends_with_a_fresh_runs_rows(
     conditions = ["p2q", "q2", {"zone": "p2", "top_k": 2}, no_question, no_passage]
     exact = rows_in(sweep(conditions, out=tmp_path / "fresh").folder).set_index(KEYS)
     impostor = {"name": "no_question", "mask": no_passage}
-    limit, budget, held, pairs = 3, 0.2, [], set()
+    limit, budget, held, pairs = 4, 0.2, [], set()
+    sweep([no_question], limit=limit, budget=budget)
     for _ in range(8):
         limit = min(limit + rng.choice([0, 0, 0, 3]), LIMIT)
         budget = min(budget + rng.choice([0, 0, 0, 0.2]), 1)
-        asked = rng.sample(conditions, rng.randint(0, 2))
+        asked = [each for each in conditions if rng.random() < 0.4]
         if "no_question" in held and no_question not in asked and rng.random() < 0.2:
             asked.append(impostor)
         before = contents(folder)
