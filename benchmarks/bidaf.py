@@ -28,7 +28,7 @@ def our_step(lengths: list[int]) -> tuple[Callable[[], Any], Batch, mrcjax.Model
     model = new_bidaf(mrcjax.load_data("sample").examples, mrcjax.BiDAF(), 0, "float32")
     examples = questions(model.tokenizer, lengths).examples
     windowing = mrcjax.Windowing().within(model.max_length)
-    batches = Batches(examples, model.tokenizer, windowing, _RECIPE.batch_size, 0)
+    batches = Batches(examples, model, windowing, _RECIPE.batch_size, 0)
     batch = batches.at(0, devices.length_buckets(jax.default_backend(), windowing.tokens))
     shardings = devices.Shardings(devices.make_mesh(jax.devices()[:1]))
     trainer = Trainer(

@@ -14,7 +14,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from mrcjax.models.network import product
+from mrcjax.models.arithmetic import product
 
 
 @dataclasses.dataclass

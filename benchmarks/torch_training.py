@@ -68,8 +68,8 @@ def main() -> None:
     config = read_config(parse_command(["train", *sys.argv[1:]]))
     described, recipe = describe_model(config.model), config.train
     examples = mrcjax.load_data(config.data).sample(config.limit, config.seed)
-    windows = config.windows.within(described.max_length)
-    batches = Batches(examples, described.tokenizer, windows, recipe.batch_size, config.seed)
+    windows = described.prompt(config.windows).windowing
+    batches = Batches(examples, described, windows, recipe.batch_size, config.seed)
     steps = recipe.steps or math.ceil(recipe.epochs * batches.per_epoch)
     torch.manual_seed(config.seed)
     trainer = TorchTrainer(config.model, recipe, steps)

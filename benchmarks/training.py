@@ -33,7 +33,7 @@ def squad_like(model: mrcjax.Model, batch_size: int) -> Batches:
     """About as SQuAD's windows are spread. All three sides get the same length-sorted batches."""
     lengths = np.random.RandomState(0).lognormal(5.08, 0.35, 32 * batch_size).clip(40, 384)
     data = questions(model.tokenizer, lengths.astype(int).tolist())
-    return Batches(data.examples, model.tokenizer, mrcjax.Windowing(length=384), batch_size, 0)
+    return Batches(data.examples, model, mrcjax.Windowing(length=384), batch_size, 0)
 
 
 def fastest_microbatch(peer: TorchTrainer, trial: Batch) -> int:

@@ -24,7 +24,7 @@ _PUBLIC = {
     "Role": "prompts.windows",
     "Sweep": "jobs.sweeping",
     "Window": "prompts.windows",
-    "Windowing": "prompts.windows",
+    "Windowing": "prompts.pairs",
     "default_config": "config.fields",
     "evaluate": "jobs.sweeping",
     "explain": "jobs.explaining",

@@ -108,10 +108,11 @@ def device_memory() -> int | None:
 
 def length_buckets(platform: str, longest: int) -> tuple[int, ...]:
     """The lengths to which windows are padded: near ones on a CPU, else whole matrix tiles."""
+    lengths = [*range(128, 1025, 128)]
     if platform == "cpu":
-        lengths = [*range(64, 256, 32), *range(256, 512, 64), *range(512, longest + 256, 256)]
-    else:
-        lengths = [*range(128, longest + 128, 128)]
+        lengths = [*range(64, 256, 32), *range(256, 512, 64), 512, 768, 1024]
+    while lengths[-1] < longest:  # each length is compiled, so the long ones lie further apart
+        lengths.append(lengths[-1] + 2 ** (lengths[-1].bit_length() - 3))
     return tuple(lengths[: np.searchsorted(lengths, longest) + 1])
 
 

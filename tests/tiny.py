@@ -15,6 +15,22 @@ from mrcjax.models.network import named_weights, with_weights
 from mrcjax.prompts.words import count_words
 
 LAYERS, HEADS, POSITIONS = 3, 2, 96
+_RELATIVE = {
+    "model_type": "deberta-v2",
+    "relative_attention": True,
+    "position_biased_input": False,
+    "position_buckets": 8,
+    "pos_att_type": "p2c|c2p",
+    "share_att_key": True,
+    "norm_rel_ebd": "layer_norm",
+}
+#: What `write_model` takes for each kind of arithmetic besides BERT's.
+FAMILIES = {
+    "albert": {"model_type": "albert", "embedding_size": 8, "num_hidden_groups": 1},
+    "modernbert": {"model_type": "modernbert", "local_attention": 8},
+    "deberta-v3": _RELATIVE,
+    "deberta-v2": _RELATIVE | {"conv_kernel_size": 3},
+}
 #: The `mrcjax.json` of a model that version 0.1 saved.
 OLD_RECORD = '{"format": 1, "mask": {"name": "baseline", "parts": []}}'
 

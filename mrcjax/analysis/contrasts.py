@@ -18,6 +18,7 @@ from mrcjax.errors import InputError
 from mrcjax.store.run import METRICS
 from mrcjax.values import checks_arguments
 from mrcjax.zones.conditions import Condition, Part
+from mrcjax.zones.operations import HIDE
 from mrcjax.zones.zones import FOUR_ZONES, ZONES
 
 _log = logging.getLogger(__name__)
@@ -137,7 +138,7 @@ def _joints(conditions: Sequence[Condition]) -> Iterator[tuple[int, list[int]]]:
 
 
 def _parts(condition: Condition) -> Sequence[Part]:
-    if len(condition.parts) != 1 or condition.parts[0].ranks:
+    if len(condition.parts) != 1 or condition.parts[0].operation != HIDE:
         return condition.parts
     (whole,) = condition.parts
     names = _UNIONS.get(whole.zone.name, ())

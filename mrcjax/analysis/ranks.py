@@ -14,6 +14,7 @@ from mrcjax.errors import InputError, unknown
 from mrcjax.store.run import METRICS
 from mrcjax.values import checks_arguments
 from mrcjax.zones.conditions import Condition, Part
+from mrcjax.zones.operations import HIDE, Kth
 
 _FEWEST_RANKS = 3
 
@@ -42,8 +43,8 @@ def group_correlations(group: RunGroup, sample: Sample, metric: str) -> dict[Par
     """By the zone, in its layers and heads, whose ranks were hidden in turn."""
     families: dict[Part, dict[int, int]] = collections.defaultdict(dict)
     for row, condition in enumerate(group.conditions):
-        if len(condition.parts) == 1 and (kth := condition.parts[0].kth):
-            families[dataclasses.replace(condition.parts[0], kth=None)][row] = kth
+        if len(condition.parts) == 1 and isinstance(kth := condition.parts[0].operation, Kth):
+            families[dataclasses.replace(condition.parts[0], operation=HIDE)][row] = kth.value
     correlations = {}
     for part, ranks in families.items():
         if len(set(ranks.values())) >= _FEWEST_RANKS:

@@ -86,7 +86,7 @@ def _described(config: Config) -> "Model":
         _log.info("No --model, so this uses %s.", DEFAULT_MODEL)
     _start_devices(config)
     model = config.call(describe_model, config.model or DEFAULT_MODEL)
-    config.windows.within(model.max_length)
+    model.prompt(config.windows)
     if model.network.trained_mask.parts and config.trained_mask:
         _log.info(
             "The model keeps %r hidden; --no-trained-mask lifts it.",

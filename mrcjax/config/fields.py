@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from ml_collections import ConfigDict
 
 from mrcjax.config.options import ON_MODELS, Options, list_fields
-from mrcjax.prompts.windows import Windowing
+from mrcjax.prompts.pairs import Windowing
 from mrcjax.settings import Option, option
 
 T = TypeVar("T")

@@ -1,7 +1,7 @@
 """What the two engines have in common."""
 
 import dataclasses
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -10,10 +10,10 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from mrcjax.devices import length_buckets
-from mrcjax.engine.reach import ReachFinder, kinds_with
+from mrcjax.engine.reach import ReachFinder
 from mrcjax.models.network import Network
 from mrcjax.prompts.windows import Role, Window, round_up
-from mrcjax.settings import Decoding
+from mrcjax.readouts.base import Readout
 from mrcjax.zones.conditions import Condition
 from mrcjax.zones.masks import Hiding
 
@@ -79,20 +79,20 @@ class Engine:
     """Decodes (window, condition) pairs on one device. Condition 0 is the baseline."""
 
     def __init__(
-        self, network: Network, conditions: Sequence[Condition], decoding: Decoding, tiling: Tiling
+        self, network: Network, conditions: Sequence[Condition], readout: Readout, tiling: Tiling
     ) -> None:
         self.network = network
         self.conditions = conditions
-        self.decoding = decoding
+        self.readout = readout
         self.tiling = tiling
         self.launch = Launcher()
         self.hidings = [Hiding.of(condition, network.anatomy) for condition in conditions]
         self.trained_mask = Hiding.of(network.trained_mask, network.anatomy)
-        self.reach = ReachFinder(self.hidings, self.trained_mask, kinds_with(self.read_last()))
-
-    def read_last(self) -> Role:
-        """The rows that may reach a logit from the last layer."""
-        return ~Role(0)
+        #: Conditions of one form can be stacked, and share their compiled programs.
+        self.forms = [jax.tree.structure(hiding) for hiding in self.hidings]
+        # In a stack of blocks, only the rows that are read can reach a logit from the last layer.
+        last = readout.rows if network.stack() else ~Role(0)
+        self.reach = ReachFinder(conditions, network.anatomy, self.trained_mask, last)
 
     def flops(self, window: Window) -> Float[np.ndarray, " condition"]:
         """The arithmetic that each condition takes. 0 where it is sure to equal the baseline."""
@@ -105,17 +105,17 @@ class Engine:
         wanted: Bool[np.ndarray, "window condition"],
         tick: Tick,
     ) -> Float[np.ndarray, "window condition field"]:
-        """The spans of the wanted pairs, on the device that holds this copy of the network.
+        """The wanted pairs' readings, on the device that holds this copy of the network.
 
-        A pair that changes nothing gets the baseline's span itself, so its delta is exactly zero.
+        A pair that changes nothing gets the baseline's own figures, so its delta is exactly zero.
         """
-        for index in np.flatnonzero(wanted.any(0)):
+        for index in np.flatnonzero(wanted.any(0)).tolist():
             if not self.computes(condition := self.conditions[index]):
                 raise ValueError(f"This engine cannot compute the condition {condition.name!r}.")
         return self._decode(network, windows, wanted, tick)
 
     def computes(self, condition: Condition) -> bool:
-        raise NotImplementedError
+        return not condition.custom
 
     def _decode(
         self,
@@ -131,17 +131,12 @@ def device_of(network: Any) -> Any:
     return getattr(jax.tree.leaves(network)[0], "device", None)
 
 
-def form_of(hiding: Hiding) -> Hashable:
-    """Conditions of one form can be stacked, and share their compiled programs."""
-    return hiding.rules and (hiding.rules.zones.shape, hiding.rules.depth)
-
-
-def stack(trees: Sequence[Any], count: int) -> Any:
+def stacked(trees: Sequence[Any], count: int) -> Any:
     """Stacks pytrees of one form, filled up with zeros to `count`."""
 
-    def stacked(*arrays: np.ndarray) -> np.ndarray:
+    def join(*arrays: np.ndarray) -> np.ndarray:
         out = np.zeros((count, *np.shape(arrays[0])), np.asarray(arrays[0]).dtype)
         out[: len(arrays)] = arrays
         return out
 
-    return jax.tree.map(stacked, *trees)
+    return jax.tree.map(join, *trees)

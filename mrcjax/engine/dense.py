@@ -10,12 +10,11 @@ import jax
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt8
 
-from mrcjax.engine.base import Engine, Tick, form_of, stack
-from mrcjax.engine.functions import custom_mask
+from mrcjax.engine.base import Engine, Tick, stacked
+from mrcjax.engine.functions import custom_mask, hides_a_cell
 from mrcjax.models.network import Network
 from mrcjax.prompts.windows import Window, pad
-from mrcjax.readouts.spans import SPAN_FIELDS, best_span, gold_span
-from mrcjax.settings import Decoding
+from mrcjax.readouts.base import Readout
 from mrcjax.zones.conditions import Condition
 from mrcjax.zones.masks import Hiding, Mask
 
@@ -23,22 +22,22 @@ from mrcjax.zones.masks import Hiding, Mask
 _SHARE_OF_BATCH = 4
 
 
-@functools.partial(jax.jit, static_argnames="decoding")
+@functools.partial(jax.jit, static_argnames="readout")
 def decode_batch(
     network: Network,
     ids: Int[Array, "window token ..."],
     roles: UInt8[Array, "window token"],
-    gold: Int[Array, "window 2"],
+    targets: Int[Array, "window target"],
     conditions: Hiding | Mask,
-    decoding: Decoding,
+    readout: Readout,
 ) -> Float[Array, "window condition field"]:
     """Only the mask varies in the inner `vmap`, so all before the attention is computed once."""
 
-    def pair(ids: Array, roles: Array, gold: Array, condition: Hiding | Mask) -> Array:
-        mask = condition.mask(roles) if isinstance(condition, Hiding) else condition
-        return best_span(network(ids, roles, mask.hidden, mask.rules), roles, gold, decoding)
+    def pair(ids: Array, roles: Array, target: Array, condition: Hiding | Mask) -> Array:
+        mask = condition.mask(roles)
+        return readout.read(network(ids, roles, mask.hidden, mask.rules), roles, target)
 
-    return jax.vmap(jax.vmap(pair, (None, None, None, 0)))(ids, roles, gold, conditions)
+    return jax.vmap(jax.vmap(pair, (None, None, None, 0)))(ids, roles, targets, conditions)
 
 
 class DenseEngine(Engine):
@@ -60,30 +59,32 @@ class DenseEngine(Engine):
     ) -> Float[np.ndarray, "window condition field"]:
         live = wanted & np.stack([self.flops(window) > 0 for window in windows])
         live[:, 0] = True
-        spans = np.zeros((*live.shape, len(SPAN_FIELDS)), np.float32)
+        found = np.zeros((*live.shape, self.readout.fields), np.float32)
         for length, shape, rows in self._batches(windows, live):
             chosen = [windows[window] for window, _ in rows]
             masks = [
-                stack([self._mask(windows[w], c, length) for c in conditions], shape[1])
+                stacked([self._mask(windows[w], c, length) for c in conditions], shape[1])
                 for w, conditions in rows
             ]
-            found = self.launch(
+            batch = self.launch(
                 decode_batch,
                 network,
                 pad([window.ids for window in chosen], length, shape[0]),
                 pad([window.roles for window in chosen], length, shape[0]),
-                stack([gold_span(window, self.decoding) for window in chosen], shape[0]),
-                stack(masks, shape[0]),
-                self.decoding,
+                stacked([self.readout.target(window) for window in chosen], shape[0]),
+                stacked(masks, shape[0]),
+                self.readout,
             )
             for (window, conditions), mask, row in zip(
-                rows, masks, np.asarray(found), strict=False
+                rows, masks, np.asarray(batch), strict=False
             ):
-                spans[window, conditions] = row[: len(conditions)]
+                found[window, conditions] = row[: len(conditions)]
                 if isinstance(mask, Mask):
-                    live[window, conditions] = mask.hidden.any((1, 2, 3, 4))[: len(conditions)]
+                    live[window, conditions] = hides_a_cell(
+                        mask.hidden[: len(conditions)], windows[window], network
+                    )
                 tick(len(conditions) * network.flops(len(windows[window])))
-        return np.where(live[..., None], spans, spans[:, :1])
+        return np.where(live[..., None], found, found[:, :1])
 
     def _batches(
         self, windows: Sequence[Window], live: Bool[np.ndarray, "window condition"]
@@ -91,11 +92,7 @@ class DenseEngine(Engine):
         """A padded length, a shape [window, condition], and each row's window and conditions."""
         alike: dict[Any, dict[int, list[int]]] = collections.defaultdict(dict)
         for window, condition in np.argwhere(live).tolist():
-            form = (
-                "custom"
-                if self.conditions[condition].function
-                else form_of(self.hidings[condition])
-            )
+            form = "custom" if self.conditions[condition].custom else self.forms[condition]
             key = self.tiling.bucket(len(windows[window])), form
             alike[key].setdefault(window, []).append(condition)
         for (length, _), by_window in alike.items():
@@ -117,4 +114,4 @@ class DenseEngine(Engine):
             return self.hidings[index]
         hidden = custom_mask(self.conditions[index], window, self.network.anatomy)
         padding = (0, length - len(window))
-        return Mask(np.pad(hidden, [(0, 0), (0, 0), padding, padding]), None)
+        return Mask(np.pad(hidden, [(0, 0), (0, 0), padding, padding]))

@@ -1,6 +1,6 @@
 """The fast engine: the dense one's answers, computing only what a condition can change.
 
-The baseline climbs the stack one layer at a time. At each layer, the pairs that first differ
+The baseline goes through the stack one layer at a time. At each layer, the pairs that first differ
 there branch off from its states. So only two layers of the baseline are ever kept, and memory
 depends neither on the depth nor on the number of conditions.
 """
@@ -17,13 +17,12 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from mrcjax.engine import steps
-from mrcjax.engine.base import Engine, Tick, Tiling, device_of, form_of, stack
+from mrcjax.engine.base import Engine, Tick, Tiling, device_of, stacked
 from mrcjax.engine.packing import Packing, fill_batches, fit
 from mrcjax.engine.reach import Reach, kinds_of, kinds_with
-from mrcjax.models.encoder import Encoder
-from mrcjax.prompts.windows import Role, Window
-from mrcjax.readouts.spans import SPAN_FIELDS, candidates, gold_span
-from mrcjax.zones.conditions import Condition
+from mrcjax.models.blocks import Stack
+from mrcjax.models.network import Network
+from mrcjax.prompts.windows import Window, has_role
 from mrcjax.zones.masks import Hiding
 
 
@@ -43,16 +42,16 @@ class Buffers:
     branch_outputs: steps.Outputs
 
     @classmethod
-    def shapes(cls, network: Encoder, tiling: Tiling) -> list[tuple[int, ...]]:
-        x, qkv = ((tiling.tokens, copies * network.shape.width) for copies in (1, 3))
-        return [x, x, qkv, qkv, x, x, qkv, x]
+    def shapes(cls, stack: Stack, tiling: Tiling) -> list[tuple[int, ...]]:
+        heads = stack.blocks[0].shape.heads * stack.blocks[0].shape.depth
+        x, qkv, outputs = ((tiling.tokens, width) for width in (stack.width, 3 * heads, heads))
+        return [x, x, qkv, qkv, outputs, x, qkv, outputs]
 
 
 class FastEngine(Engine):
-    network: Encoder
-
-    def read_last(self) -> Role:
-        return candidates(self.decoding)
+    @functools.cached_property
+    def _stack(self) -> Any:
+        return self.network.stack()
 
     @functools.cached_property
     def _spare_buffers(self) -> dict[Any, Buffers]:
@@ -60,12 +59,12 @@ class FastEngine(Engine):
         return {}
 
     def flops(self, window: Window) -> Float[np.ndarray, " condition"]:
-        shape, length = self.network.shape, len(window)
-        cost = self.network.step_flops(length)
+        length = len(window)
+        cost = self._stack.blocks[0].flops(length)
         reach = self.reach(window.roles)
         counts = np.bincount(kinds_of(window.roles), minlength=reach.rows.shape[1])
-        changed, later = reach.rows @ counts, shape.layers - 1 - reach.layer
-        unread = length - counts @ kinds_with(candidates(self.decoding))
+        changed, later = reach.rows @ counts, self.network.anatomy.layers - 1 - reach.layer
+        unread = length - counts @ kinds_with(self.readout.rows)
         first = reach.heads.mean(1) * (cost["attend"] + cost["mix"]) * length
         rest = later * length * sum(cost.values()) - (length - changed) * cost["project"]
         rest -= unread * (cost["mix"] + cost["feed"])
@@ -73,33 +72,31 @@ class FastEngine(Engine):
         flops[0] = self.network.flops(length)
         return flops
 
-    def computes(self, condition: Condition) -> bool:
-        return not condition.custom
-
     def _decode(
         self,
-        network: Any,
+        network: Network,
         windows: Sequence[Window],
         wanted: Bool[np.ndarray, "window condition"],
         tick: Tick,
     ) -> Float[np.ndarray, "window condition field"]:
         device, thread = device_of(network), threading.get_ident()
+        stack: Any = network.stack()
         tiling = self.tiling.for_work(self._most_tokens(windows, wanted))
         # Taken out while in use: after an error, some of them have been given away.
         buffers = self._spare_buffers.pop(thread, None)
         if buffers is None or len(buffers.mixed) != tiling.tokens:
-            shapes = Buffers.shapes(network, tiling)
+            shapes = Buffers.shapes(stack, tiling)
             buffers = Buffers(*(self.launch.zeros(shape, device) for shape in shapes))
-        spans = np.zeros((*wanted.shape, len(SPAN_FIELDS)), np.float32)
+        found = np.zeros((*wanted.shape, self.readout.fields), np.float32)
         order = np.argsort([len(window) for window in windows], kind="stable")
         for batch in fill_batches([len(windows[at]) for at in order], tiling):
             chosen = order[batch]
             traversal = Traversal(
-                self, network, tiling, buffers, [windows[at] for at in chosen], tick
+                self, stack, tiling, buffers, [windows[at] for at in chosen], tick
             )
-            spans[chosen] = traversal.run(wanted[chosen])
+            found[chosen] = traversal.run(wanted[chosen])
         self._spare_buffers[thread] = buffers
-        return spans
+        return found
 
     def _most_tokens(
         self, windows: Sequence[Window], wanted: Bool[np.ndarray, "window condition"]
@@ -127,19 +124,20 @@ class Pairs(Packing):
         self.all = self.rows()
         self.padded_roles = self.per_token(self.roles)
         self.each_window = self.segments(np.arange(len(pairs)), size)
-        self.gold = fit(np.array([gold_span(each, engine.decoding) for each in self.windows]), size)
-        self._read = self.rows((self.roles & candidates(engine.decoding).value) != 0)
-        self._last = engine.network.shape.layers - 1
-        self._trained = stack([engine.trained_mask] * len(pairs), size)
-        self._own = stack([engine.hidings[at] for at in pairs[:, 1]], size)
+        self.padded_positions = self.per_token(self.positions)
+        self.targets = fit(np.array([engine.readout.target(each) for each in self.windows]), size)
+        self.read_rows = self.rows(has_role(self.roles, engine.readout.rows))
+        self._last = engine.network.anatomy.layers - 1
+        self._trained = stacked([engine.trained_mask] * len(pairs), size)
+        self._own = stacked([engine.hidings[at] for at in pairs[:, 1]], size)
 
     def needed_after(self, layer: int) -> steps.Rows:
-        return self._read if layer == self._last else self.all
+        return self.read_rows if layer == self._last else self.all
 
     def hidings(self, layer: int) -> list[Hiding]:
         """Those that hide something in this layer: attention is faster without the others."""
         here = (hiding[:, layer] for hiding in (self._trained, self._own))
-        return [each for each in here if each.rules or each.table.any()]
+        return [each for each in here if not each.is_empty]
 
 
 class Traversal:
@@ -148,15 +146,15 @@ class Traversal:
     def __init__(
         self,
         engine: FastEngine,
-        network: Encoder,
+        stack: Stack,
         tiling: Tiling,
         buffers: Buffers,
         windows: Sequence[Window],
         tick: Tick,
     ) -> None:
-        self.engine, self.network, self.buffers, self.tick = engine, network, buffers, tick
+        self.engine, self.stack, self.buffers, self.tick = engine, stack, buffers, tick
         self.tiling = tiling
-        self.depth = network.shape.layers
+        self.depth = len(stack.blocks)
         self.reaches = [engine.reach(window.roles) for window in windows]
         self.flops = np.stack([engine.flops(window) for window in windows])
         baseline = np.column_stack([np.arange(len(windows)), np.zeros(len(windows), int)])
@@ -165,46 +163,45 @@ class Traversal:
     def run(
         self, wanted: Bool[np.ndarray, "window condition"]
     ) -> Float[np.ndarray, "window condition field"]:
-        found = []
+        branches = []
         self._embed()
         for layer in range(self.depth):
             self._advance_baseline(layer)
-            found += [
+            branches += [
                 (each.pairs, self._branch(layer, each)) for each in self._batches(layer, wanted)
             ]
             held = self.buffers
             held.mixed, held.fed = held.fed, held.mixed
             held.qkv, held.next_qkv = held.next_qkv, held.qkv
-        baseline = np.asarray(self._pick(self.buffers.mixed, self.base))[: len(wanted)]
-        spans = np.repeat(baseline[:, None], wanted.shape[1], axis=1)
-        for pairs, rows in found:
-            spans[tuple(pairs.T)] = np.asarray(rows)[: len(pairs)]
-        return spans
+        baseline = np.asarray(self._read(self.buffers.mixed, self.base))[: len(wanted)]
+        found = np.repeat(baseline[:, None], wanted.shape[1], axis=1)
+        for pairs, rows in branches:
+            found[tuple(pairs.T)] = np.asarray(rows)[: len(pairs)]
+        return found
 
     def _embed(self) -> None:
         base, held = self.base, self.buffers
         ids = np.concatenate([window.ids for window in base.windows])
-        tokens = base.per_token(ids), base.padded_roles, base.per_token(base.positions)
-        held.mixed = self._do(steps.embed, held.mixed, self.network.embedding, tokens, base.all)
-        held.qkv = self._do(steps.project, held.qkv, self.network.layer(0), held.mixed, base.all)
+        tokens = base.per_token(ids), base.padded_roles, base.padded_positions
+        held.mixed = self._do(steps.embed, held.mixed, self.stack.embed, tokens)
+        held.qkv = self._project(held.qkv, 0, held.mixed, base, base.all)
 
     def _advance_baseline(self, index: int) -> None:
         base, held = self.base, self.buffers
-        layer, rows = self.network.layer(index), base.needed_after(index)
+        block, rows = self.stack.blocks[index], base.needed_after(index)
         held.outputs = self._attend(held.outputs, index, held.qkv, base)
-        held.mixed = self._do(steps.mix, held.mixed, layer, held.outputs, rows)
+        held.mixed = self._do(steps.mix, held.mixed, block, held.outputs, rows)
         held.fed = self._do(steps.copy, held.fed, held.mixed, base.all.index, rows)
-        held.fed = self._do(steps.feed, held.fed, layer, rows)
+        held.fed = self._do(steps.feed, held.fed, block, rows)
         if index + 1 < self.depth:
-            following = self.network.layer(index + 1)
-            held.next_qkv = self._do(steps.project, held.next_qkv, following, held.fed, rows)
+            held.next_qkv = self._project(held.next_qkv, index + 1, held.fed, base, rows)
         self._report(held.fed, base, self.depth)
 
     def _batches(self, layer: int, wanted: Bool[np.ndarray, "window condition"]) -> Iterator[Pairs]:
         starts_here = np.stack([reach.layer == layer for reach in self.reaches])
         by_form: dict[Hashable, list[list[int]]] = collections.defaultdict(list)
         for pair in np.argwhere(wanted & starts_here).tolist():
-            by_form[form_of(self.engine.hidings[pair[1]])].append(pair)
+            by_form[self.engine.forms[pair[1]]].append(pair)
         for pairs in map(np.array, by_form.values()):
             for part in fill_batches(self.base.lengths[pairs[:, 0]].tolist(), self.tiling):
                 yield Pairs(self.engine, self.tiling, self.base.windows, pairs[part])
@@ -214,32 +211,32 @@ class Traversal:
         rows = self._leave_baseline(first, batch)
         self._report(held.branch, batch, self.depth - first)
         for index in range(first + 1, self.depth):
-            layer = self.network.layer(index)
-            held.branch_qkv = self._do(steps.project, held.branch_qkv, layer, held.branch, rows)
+            block = self.stack.blocks[index]
+            held.branch_qkv = self._project(held.branch_qkv, index, held.branch, batch, rows)
             held.branch_outputs = self._attend(held.branch_outputs, index, held.branch_qkv, batch)
             rows = batch.needed_after(index)
-            held.branch = self._do(steps.mix, held.branch, layer, held.branch_outputs, rows)
-            held.branch = self._do(steps.feed, held.branch, layer, rows)
+            held.branch = self._do(steps.mix, held.branch, block, held.branch_outputs, rows)
+            held.branch = self._do(steps.feed, held.branch, block, rows)
             self._report(held.branch, batch, self.depth - first)
-        return self._pick(held.branch, batch)
+        return self._read(held.branch, batch)
 
     def _leave_baseline(self, index: int, batch: Pairs) -> steps.Rows:
         """A batch's first masked layer. Gives the rows that differ from the baseline's."""
-        held, layer = self.buffers, self.network.layer(index)
+        held, block = self.buffers, self.stack.blocks[index]
         reach = _of_pairs(self.reaches, batch.pairs)
         changed = reach.rows[batch.owner, kinds_of(batch.roles)]
         changed_rows, same_rows = batch.rows(changed), batch.rows(~changed)
         starts = self.base.starts[batch.pairs[:, 0]]
         source = batch.per_token(starts[batch.owner] + batch.positions)
         pair, head = np.nonzero(reach.heads)
-        size = self.tiling.windows * self.network.shape.heads
+        size = self.tiling.windows * reach.heads.shape[1]
 
         held.branch = self._do(steps.copy, held.branch, held.mixed, source, changed_rows)
         held.branch = self._do(steps.copy, held.branch, held.fed, source, same_rows)
         held.branch = self._do(
             steps.amend,
             held.branch,
-            layer,
+            block,
             (held.qkv, held.outputs),
             batch.padded_roles,
             batch.per_token(changed),
@@ -247,24 +244,30 @@ class Traversal:
             steps.Amendments(fit(pair, size), fit(head, size), fit(starts[pair], size)),
             batch.hidings(index),
         )
-        held.branch = self._do(steps.feed, held.branch, layer, changed_rows)
+        held.branch = self._do(steps.feed, held.branch, block, changed_rows)
         if index + 1 < self.depth:
             held.branch_qkv = self._do(
                 steps.copy, held.branch_qkv, held.next_qkv, source, same_rows
             )
         return changed_rows
 
+    def _project(
+        self, into: steps.Projections, index: int, x: steps.States, batch: Pairs, rows: steps.Rows
+    ) -> steps.Projections:
+        block = self.stack.blocks[index]
+        return self._do(steps.project, into, block, x, batch.padded_positions, rows)
+
     def _attend(
         self, into: steps.Outputs, index: int, qkv: steps.Projections, batch: Pairs
     ) -> steps.Outputs:
-        layer, hidings = self.network.layer(index), batch.hidings(index)
+        block, hidings = self.stack.blocks[index], batch.hidings(index)
         return self._do(
-            steps.attend, into, layer, qkv, batch.padded_roles, batch.each_window, hidings
+            steps.attend, into, block, qkv, batch.padded_roles, batch.each_window, hidings
         )
 
-    def _pick(self, x: steps.States, batch: Pairs) -> Float[jax.Array, "pair field"]:
-        where = batch.padded_roles, batch.each_window, batch.gold
-        return self._do(steps.pick, self.network.span, x, *where, self.engine.decoding)
+    def _read(self, x: steps.States, batch: Pairs) -> Float[jax.Array, "pair field"]:
+        where = batch.read_rows, batch.padded_roles, batch.each_window, batch.targets
+        return self._do(steps.read, self.stack.head, x, *where, self.engine.readout)
 
     def _do(self, step: Any, *arguments: Any) -> Any:
         return self.engine.launch(step, *arguments, self.tiling)

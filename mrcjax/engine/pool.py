@@ -21,8 +21,9 @@ from mrcjax.engine.fast import FastEngine
 from mrcjax.errors import InputError
 from mrcjax.models.model import Model
 from mrcjax.models.network import Network
-from mrcjax.prompts.windows import Window, Windowing
-from mrcjax.readouts.answers import answer_columns
+from mrcjax.prompts.pairs import Windowing
+from mrcjax.prompts.windows import Prompt, Window
+from mrcjax.readouts.base import Readout
 from mrcjax.settings import Decoding, Effort
 from mrcjax.store.parquet_files import ANSWERS
 from mrcjax.zones.conditions import Condition
@@ -47,25 +48,33 @@ class Task:
             decoding = dataclasses.replace(decoding, no_answer=data.has_unanswerable)
         metric = metric_for(data.language, name=decoding.metric, no_answer=data.has_unanswerable)
         decoding = dataclasses.replace(decoding, metric=metric.name)
-        return cls(model, data, windowing.within(model.max_length), decoding, metric)
+        return cls(model, data, model.prompt(windowing).windowing, decoding, metric)
+
+    @property
+    def prompt(self) -> Prompt:
+        return self.model.prompt(self.windowing)
+
+    @property
+    def readout(self) -> Readout:
+        return self.model.network.readout(self.decoding, self.metric)
 
     def windows(self, examples: Sequence[Example]) -> list[list[Window]]:
-        return list(self.windowing.cut(examples, self.model.tokenizer))
+        return list(self.prompt.windows(examples))
 
 
 def choose_engine(
     network: Network,
     conditions: Sequence[Condition],
-    decoding: Decoding,
+    readout: Readout,
     effort: Effort,
     longest: int,
     platform: str,
 ) -> Engine:
-    """The fast engine's savings need a network in steps, and conditions made of roles."""
-    can_be_fast = network.is_stepwise and not any(each.function for each in conditions)
+    """The fast engine's savings need a stack of blocks, and conditions made of roles."""
+    can_be_fast = network.stack() and not any(each.function for each in conditions)
     kind = FastEngine if can_be_fast and effort.engine == "fast" else DenseEngine
     return kind(
-        network, conditions, decoding, Tiling.suiting(platform, longest, effort.batch_tokens)
+        network, conditions, readout, Tiling.suiting(platform, longest, effort.batch_tokens)
     )
 
 
@@ -107,8 +116,8 @@ class DevicePool:
         def decode(engine: Engine, network: Any, share: np.ndarray) -> np.ndarray:
             return engine.decode(network, [flat[at] for at in share], pairs[share], tick)
 
-        spans = np.split(self.spread(decode, costs), np.cumsum(list(map(len, windows)))[:-1])
-        return self._table(windows, spans, wanted)
+        found = np.split(self.spread(decode, costs), np.cumsum(list(map(len, windows)))[:-1])
+        return self._table(windows, found, wanted)
 
     def ticker(self, advance: Callable[[float], None], flops: float) -> Tick:
         """Reports work as shares of `flops`, and ends it once the decoder is closed."""
@@ -136,8 +145,8 @@ class DevicePool:
 
     def _engine(self, effort: Effort) -> Engine:
         task = self.task
-        where = task.windowing.tokens, jax.default_backend()
-        return choose_engine(task.model.network, self.conditions, task.decoding, effort, *where)
+        where = task.prompt.longest, jax.default_backend()
+        return choose_engine(task.model.network, self.conditions, task.readout, effort, *where)
 
     def _shrinking(self, work: Callable[..., np.ndarray], network: Any, share: np.ndarray) -> Any:
         while True:
@@ -159,12 +168,12 @@ class DevicePool:
     def _table(
         self,
         windows: Sequence[Sequence[Window]],
-        spans: Sequence[Float[np.ndarray, "window condition field"]],
+        found: Sequence[Float[np.ndarray, "window condition field"]],
         wanted: Bool[np.ndarray, "example condition"],
     ) -> pa.Table:
         parts = [
-            answer_columns(own, found[:, chosen], self.task.decoding, self.task.metric)
-            for own, found, chosen in zip(windows, spans, wanted, strict=True)
+            self.engine.readout.answers(own, each[:, chosen])
+            for own, each, chosen in zip(windows, found, wanted, strict=True)
             if chosen.any()
         ]
         if not parts:

@@ -14,10 +14,8 @@ from jaxtyping import Array, Bool, Float, Int, UInt8
 
 from mrcjax.engine.base import Tiling
 from mrcjax.engine.packing import Rows, Segments
-from mrcjax.models.encoder import Embedding, Layer
-from mrcjax.models.network import Linear
-from mrcjax.readouts.spans import best_span
-from mrcjax.settings import Decoding
+from mrcjax.models.blocks import Block
+from mrcjax.readouts.base import Readout
 from mrcjax.zones.masks import Hiding
 
 States = Float[Array, "token width"]
@@ -85,21 +83,15 @@ def _map_segments(
     return into
 
 
-@_step
+@functools.partial(_step, keep_unused=True)
 def embed(
     into: States,
-    embedding: Embedding,
+    embedding: Any,
     tokens: tuple[Int[Array, " token"], UInt8[Array, " token"], Int[Array, " token"]],
-    rows: Rows,
     tiling: Tiling,
 ) -> States:
     """`tokens` are the ids, the roles and the positions."""
-
-    def compute(at: Array, _: Array) -> Array:
-        ids, roles, positions = (_take(each, at) for each in tokens)
-        return embedding(ids, roles, positions)
-
-    return _map_rows(compute, into, rows, tiling)
+    return embedding(*tokens)
 
 
 @_step
@@ -110,24 +102,34 @@ def copy(
 
 
 @_step
-def project(into: Projections, layer: Layer, x: States, rows: Rows, tiling: Tiling) -> Projections:
-    return _map_rows(lambda at, _: layer.qkv(_take(x, at)), into, rows, tiling)
+def project(
+    into: Projections,
+    block: Block,
+    x: States,
+    positions: Int[Array, " token"],
+    rows: Rows,
+    tiling: Tiling,
+) -> Projections:
+    def compute(at: Array, _: Array) -> Array:
+        return block.project(_take(x, at), _take(positions, at)).reshape(len(at), -1)
+
+    return _map_rows(compute, into, rows, tiling)
 
 
 @_step
-def mix(into: States, layer: Layer, outputs: Outputs, rows: Rows, tiling: Tiling) -> States:
-    return _map_rows(lambda at, x: layer.mix(_take(x, at), _take(outputs, at)), into, rows, tiling)
+def mix(into: States, block: Block, outputs: Outputs, rows: Rows, tiling: Tiling) -> States:
+    return _map_rows(lambda at, x: block.mix(_take(x, at), _take(outputs, at)), into, rows, tiling)
 
 
 @_step
-def feed(into: States, layer: Layer, rows: Rows, tiling: Tiling) -> States:
-    return _map_rows(lambda at, x: layer.feed(_take(x, at)), into, rows, tiling)
+def feed(into: States, block: Block, rows: Rows, tiling: Tiling) -> States:
+    return _map_rows(lambda at, x: block.feed(_take(x, at)), into, rows, tiling)
 
 
 @_step
 def attend(
     into: Outputs,
-    layer: Layer,
+    block: Block,
     qkv: Projections,
     roles: UInt8[Array, " token"],
     segments: Segments,
@@ -135,11 +137,12 @@ def attend(
     tiling: Tiling,
 ) -> Outputs:
     """Each of `hidings` holds this layer's tables for every segment."""
+    attention = block.attention()
 
     def compute(segment: Array, rows: Array, roles: Array) -> Array:
-        masks = [hiding[segment].mask(roles) for hiding in hidings]
-        by_head = _take(qkv, rows).reshape(len(rows), 3, layer.shape.heads, -1)
-        return layer.attend(by_head, roles, masks)[0].reshape(len(rows), -1)
+        masks = [hiding[segment] for hiding in hidings]
+        by_head = _take(qkv, rows).reshape(len(rows), 3, block.shape.heads, -1)
+        return attention(by_head, roles, masks)[0].reshape(len(rows), -1)
 
     def write(into: Array, rows: Array, outputs: Array) -> Array:
         return into.at[rows].set(outputs, mode="drop")
@@ -150,7 +153,7 @@ def attend(
 @_step
 def amend(
     into: States,
-    layer: Layer,
+    block: Block,
     baseline: tuple[Projections, Outputs],
     roles: UInt8[Array, " token"],
     changed: Bool[Array, " token"],
@@ -163,17 +166,17 @@ def amend(
 
     Exact, because `mix` is linear in the heads' outputs, and Q, K and V are still the baseline's.
     """
-    qkv, outputs = baseline
+    (qkv, outputs), attention = baseline, block.attention()
 
     def compute(segment: Array, rows: Array, roles: Array) -> Array:
         pair, head, start = (array[segment] for array in amendments)
         source = start + jnp.arange(len(rows))
-        masks = [hiding[pair, head][None].mask(roles) for hiding in hidings]
-        heads, depth = layer.shape.heads, layer.shape.width // layer.shape.heads
+        masks = [hiding[pair, head][None] for hiding in hidings]
+        heads, depth = block.shape.heads, block.shape.depth
         own = [_take_head(qkv, source, part * heads + head, depth) for part in range(3)]
-        new, _ = layer.attend(jnp.stack(own, 1)[:, :, None], roles, masks)
+        new, _ = attention.of_head(head)(jnp.stack(own, 1)[:, :, None], roles, masks)
         change = new[:, 0] - _take_head(outputs, source, head, depth)
-        return layer.mix_head(jnp.where(_take(changed, rows)[:, None], change, 0), head)
+        return block.mix_head(jnp.where(_take(changed, rows)[:, None], change, 0), head)
 
     def write(into: Array, rows: Array, change: Array) -> Array:
         return into.at[rows].add(change, mode="drop")
@@ -181,19 +184,20 @@ def amend(
     return _map_segments(compute, write, into, roles, segments, tiling)
 
 
-@functools.partial(jax.jit, static_argnames=("decoding", "tiling"))
-def pick(
-    span: Linear,
+@functools.partial(jax.jit, static_argnames=("readout", "tiling"))
+def read(
+    head: Any,
     x: States,
+    rows: Rows,
     roles: UInt8[Array, " token"],
     segments: Segments,
-    gold: Int[Array, "segment 2"],
-    decoding: Decoding,
+    targets: Int[Array, "segment target"],
+    readout: Readout,
     tiling: Tiling,
 ) -> Float[Array, "segment field"]:
+    logits = jnp.zeros(jax.eval_shape(lambda: head(x)).shape)
+    logits = _map_rows(lambda at, _: head(_take(x, at)), logits, rows, tiling)
     place = jnp.arange(tiling.buckets[-1])
-    rows = segments.start[:, None] + place
-    roles = jnp.where(place < segments.length[:, None], _take(roles, rows), 0)
-    return jax.vmap(functools.partial(best_span, decoding=decoding))(
-        _take(span(x), rows), roles, gold
-    )
+    own = segments.start[:, None] + place
+    roles = jnp.where(place < segments.length[:, None], _take(roles, own), 0)
+    return jax.vmap(readout.read)(_take(logits, own), roles, targets)

@@ -1,8 +1,7 @@
-"""The screen's signs → how much each pair is worth decoding, and what that costs."""
+"""The screen's sensitivities → how much each pair is worth decoding, and what that costs."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 from jaxtyping import Float
@@ -10,17 +9,18 @@ from jaxtyping import Float
 from mrcjax.engine.base import Engine
 from mrcjax.engine.pool import DevicePool
 from mrcjax.estimator.screen import Screen, Sensitivity
+from mrcjax.models.network import Network
 from mrcjax.progress import Meter, Progress
 from mrcjax.prompts.windows import Window
-from mrcjax.readouts.rivals import FAR, NEAR, NO_ANSWER
+from mrcjax.readouts.base import Readout
 
-#: The weight of the doubt beside the shift, and how steeply risk grows with both.
+#: The weight of the bound beside the shift, and how steeply risk grows with both.
 #: They were fitted to DistilBERT's exact grid: see `docs/estimates.md`.
 _BOUND_WEIGHT = 0.12
 _POWER = 1.25
 #: Keeps the risk of a tie finite.
 _LEAST_MARGIN = 0.003
-#: Where nothing seems at stake, a large budget must still find pairs to spend itself on.
+#: Where no rival would change a metric, a large budget must still find pairs to spend itself on.
 _LEAST_CHANGE = 1e-4
 
 PerCondition = Float[np.ndarray, " condition"]
@@ -40,7 +40,7 @@ class Rater:
 
     def __init__(self, pool: DevicePool) -> None:
         self._pool = pool
-        self.screen = Screen(pool.engine, pool.task.metric)
+        self.screen = Screen(pool.engine)
         self._pilot: dict[str, PerCondition] = {}
 
     def rate_pilot(self, windows: Sequence[Sequence[Window]], progress: Progress) -> Ratings:
@@ -63,10 +63,12 @@ class Rater:
     def _screened(
         self, windows: Sequence[Sequence[Window]], advance: Callable[[float], None]
     ) -> dict[str, PerCondition]:
-        def work(engine: Engine, network: Any, share: np.ndarray) -> np.ndarray:
+        def work(engine: Engine, network: Network, share: np.ndarray) -> np.ndarray:
             flat = [each for at in share for each in windows[at]]
             sensitivities = iter(self.screen.sensitivities(network, flat, engine.tiling, tick))
-            return np.stack([risk([next(sensitivities) for _ in windows[at]]) for at in share])
+            return np.stack(
+                [risk(engine.readout, [next(sensitivities) for _ in windows[at]]) for at in share]
+            )
 
         if not windows:
             return {}
@@ -76,38 +78,13 @@ class Rater:
         return dict(zip(ids, self._pool.spread(work, costs), strict=True))
 
 
-def risk(windows: Sequence[Sensitivity]) -> PerCondition:
-    """Adds up the ways in which the answer can give way to one that scores otherwise."""
-    top = max(windows, key=lambda each: each.contest.best_score)
-    surest = min(windows, key=lambda each: each.contest.no_answer_score)
-    to_beat = max(top.contest.best_score, surest.contest.no_answer_score)
-    total = np.zeros(len(top.shift))
-    for each in windows:
-        own, behind = each.contest, to_beat - each.contest.best_score
-        for kind in (NEAR, FAR):
-            margin = own.margins[kind] + behind
-            total += _threat(
-                each.shift[:, kind], each.bound[:, kind], margin, own.metric_changes[kind]
-            )
-        if between := np.abs(own.outcome - top.contest.outcome).max():
-            # The lead over far rivals stands in for a window's best score.
-            shift, bound = top.shift - each.shift, top.bound + each.bound
-            total += _threat(shift[:, FAR], bound[:, FAR], behind, between)
-    if len(top.contest.margins) > NO_ANSWER:
-        total += _abstention(top, surest)
+def risk(readout: Readout, windows: Sequence[Sensitivity]) -> PerCondition:
+    """Σ √(metric change) × (push against the margin ÷ margin)^power, over the answer's margins."""
+    total = np.zeros(len(windows[0].shift))
+    for margin in readout.margins([each.contest for each in windows]):
+        terms = margin.terms.items()
+        shift = sum(factor * windows[at].shift[:, kind] for (at, kind), factor in terms)
+        bound = sum(windows[at].bound[:, kind] for at, kind in margin.terms)
+        push = (np.maximum(-shift, 0) + _BOUND_WEIGHT * bound) / (margin.size + _LEAST_MARGIN)
+        total += np.sqrt(margin.metric_change + _LEAST_CHANGE) * push**_POWER
     return np.nan_to_num(total)
-
-
-def _abstention(top: Sensitivity, surest: Sensitivity) -> PerCondition:
-    """The best span of all windows stands against the lowest "no answer" of any."""
-    lead = top.contest.best_score - surest.contest.no_answer_score
-    bound = top.bound if top is surest else top.bound + surest.bound
-    shift = np.sign(lead) * top.shift[:, NO_ANSWER]
-    return _threat(shift, bound[:, NO_ANSWER], abs(lead), top.contest.metric_changes[NO_ANSWER])
-
-
-def _threat(
-    shift: PerCondition, bound: PerCondition, margin: float, metric_change: float
-) -> PerCondition:
-    push = (-shift).clip(0) + _BOUND_WEIGHT * bound
-    return np.sqrt(metric_change + _LEAST_CHANGE) * (push / (margin + _LEAST_MARGIN)) ** _POWER

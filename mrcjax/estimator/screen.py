@@ -1,6 +1,6 @@
 """A gradient screen: what each condition does to a window's margins, to first order.
 
-A backward pass gives `g`, the gradient of a margin (the best span's lead over some rivals) with
+A backward pass gives `g`, the gradient of a margin (the answer's lead over some rivals) with
 respect to each head's output. `d` is what a condition does to that output. To first order the
 margin moves by `g·d`; `‖g‖‖d‖` bounds that, and hints at what the first order misses.
 The screen only steers the sampling. If it is wrong, intervals widen, and nothing is biased.
@@ -8,6 +8,7 @@ The screen only steers the sampling. If it is wrong, intervals widen, and nothin
 
 import dataclasses
 import functools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,14 +17,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt8
 
-from mrcjax.data.metrics import Metric
-from mrcjax.engine.base import Engine, Tick, Tiling, stack
-from mrcjax.models.encoder import Embedding, Encoder, Layer
-from mrcjax.models.network import VERY_LOW, Linear
+from mrcjax.engine.base import Engine, Tick, Tiling, stacked
+from mrcjax.models.blocks import Block, Stack
+from mrcjax.models.network import Network
 from mrcjax.prompts.windows import Window, pad
-from mrcjax.readouts.rivals import Contest, count_kinds, find_contest
-from mrcjax.readouts.spans import span_scores
-from mrcjax.settings import Decoding
+from mrcjax.readouts.base import Readout
 from mrcjax.zones.masks import Hiding
 
 States = Float[Array, "window token width"]
@@ -35,7 +33,8 @@ Roles = UInt8[Array, "window token"]
 class Sensitivity:
     """What the screen finds in one window."""
 
-    contest: Contest
+    #: Its margins, in the readout's own form.
+    contest: Any
     #: `g·d`, summed over the rows, heads and layers that a condition touches.
     shift: Float[np.ndarray, "condition kind"]
     #: `‖g‖‖d‖`. Rows add in squares, as unrelated errors do; heads and layers add plainly.
@@ -43,59 +42,51 @@ class Sensitivity:
 
 
 @jax.jit
-def _embed(embedding: Embedding, ids: Int[Array, "window token"], roles: Roles) -> States:
-    return jax.vmap(embedding, (0, 0, None))(ids, roles, jnp.arange(ids.shape[1]))
+def _embed(embed: Any, ids: Int[Array, "window token"], roles: Roles) -> States:
+    return jax.vmap(embed, (0, 0, None))(ids, roles, jnp.arange(ids.shape[1]))
 
 
 @jax.jit
-def _forward(layer: Layer, x: States, roles: Roles, trained: Hiding) -> States:
-    return jax.vmap(lambda x, roles: layer(x, roles, [trained.mask(roles)])[0])(x, roles)
+def _forward(block: Block, x: States, roles: Roles, trained: Hiding) -> States:
+    return jax.vmap(lambda x, roles: block(x, roles, [trained])[0])(x, roles)
 
 
-@functools.partial(jax.jit, static_argnames="decoding")
-def _span_scores(
-    span: Linear, x: States, roles: Roles, decoding: Decoding
-) -> tuple[Float[Array, "window start extent"], Float[Array, " window"]]:
-    """Of the spans, and of "no answer"."""
-
-    def scores(x: Array, roles: Array) -> tuple[Array, Any]:
-        logits = span(x)
-        no_answer = logits[0].sum() - decoding.threshold if decoding.no_answer else VERY_LOW
-        return span_scores(logits, roles, decoding.max_answer_length), no_answer
-
-    return jax.vmap(scores)(x, roles)
+@functools.partial(jax.jit, static_argnames="readout")
+def _candidates(head: Any, x: States, roles: Roles, readout: Readout) -> Any:
+    return jax.vmap(lambda x, roles: readout.candidates(head(x), roles))(x, roles)
 
 
 @jax.jit
-def _through_span(span: Linear, slopes: Float[Array, "window kind token edge"]) -> Gradients:
-    return slopes @ span.kernel[...].T
+def _through_head(
+    head: Any, x: States, slopes: Float[Array, "window kind token logit"]
+) -> Gradients:
+    return jax.vmap(lambda x, slopes: jax.vmap(jax.vjp(head, x)[1])(slopes)[0])(x, slopes)
 
 
 @jax.jit
 def _backward(
-    layer: Layer,
+    block: Block,
     x: States,
     roles: Roles,
     trained: Hiding,
     tables: UInt8[Array, "zone role"],
     above: Gradients,
 ) -> tuple[Gradients, Float[Array, "window zone head kind 2"]]:
-    """The gradients below a layer, and shift and doubt for each zone in each of its heads."""
+    """The gradients below a layer, and shift and bound for each zone in each of its heads."""
+    attend = block.attention()
 
     def one(x: Array, roles: Array, above: Array) -> tuple[Array, Array]:
-        kept = trained.mask(roles)
-
         def run(x: Array, nudge: Array) -> tuple[Array, Any]:
-            qkv = layer.project(x)
-            outputs = layer.attend(qkv, roles, [kept])[0]
-            return layer.feed(layer.mix(x, outputs + nudge)), (qkv, outputs)
+            qkv = block.project(x, jnp.arange(len(x)))
+            outputs = attend(qkv, roles, [trained])[0]
+            return block.feed(block.mix(x, outputs + nudge)), (qkv, outputs)
 
-        still = jnp.zeros_like(x).reshape(len(x), layer.shape.heads, -1)
+        still = jnp.zeros((len(x), block.shape.heads, block.shape.depth))
         _, pull, (qkv, outputs) = jax.vjp(run, x, still, has_aux=True)
         below, g = jax.vmap(pull)(above)
 
         def sensitivities(table: Array) -> Array:
-            d = layer.attend(qkv, roles, [kept, Hiding(table[None], None).mask(roles)])[0] - outputs
+            d = attend(qkv, roles, [trained, Hiding(table[None])])[0] - outputs
             bound = jnp.sqrt(((g**2).sum(-1) * (d**2).sum(-1)).sum(1))
             return jnp.stack([(g * d).sum((1, 3)).T, bound.T], -1)
 
@@ -105,13 +96,12 @@ def _backward(
 
 
 class Screen:
-    """Rates the conditions that hide fixed cells of a transformer. Of others it says nothing."""
+    """Rates the conditions that hide fixed cells of a stack of blocks. Of others it is silent."""
 
-    def __init__(self, engine: Engine, metric: Metric) -> None:
-        self._engine, self._metric = engine, metric
-        self._kinds = count_kinds(engine.decoding)
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._stack = engine, engine.network.stack()
         plain = [
-            engine.network.is_stepwise and not (hiding.rules or condition.function)
+            self._stack is not None and not (hiding.rules or condition.custom)
             for condition, hiding in zip(engine.conditions, engine.hidings, strict=True)
         ]
         self.rates: Bool[np.ndarray, " condition"] = np.array(plain)
@@ -128,50 +118,47 @@ class Screen:
 
     def flops(self, window: Window) -> float:
         """Two forward passes, a backward one for each margin, and the attention for each zone."""
-        network: Any = self._engine.network
-        if not self.is_useful:
+        if not (self._stack and self.is_useful):
             return 0.0
-        attention = network.shape.layers * len(window) * network.step_flops(len(window))["attend"]
-        passes = (2 + self._kinds) * network.flops(len(window))
-        return passes + (self._kinds + len(self._tables)) * attention
+        blocks, kinds, length = self._stack.blocks, self._engine.readout.margin_kinds, len(window)
+        attention = len(blocks) * length * blocks[0].flops(length)["attend"]
+        passes = (2 + kinds) * self._engine.network.flops(length)
+        return passes + (kinds + len(self._tables)) * attention
 
     def sensitivities(
-        self, network: Encoder, windows: Sequence[Window], tiling: Tiling, tick: Tick
+        self, network: Network, windows: Sequence[Window], tiling: Tiling, tick: Tick
     ) -> list[Sensitivity]:
+        stack: Any = network.stack()
         order = sorted(range(len(windows)), key=lambda at: len(windows[at]))
         found: dict[int, Sensitivity] = {}
         for at in range(0, len(order), tiling.group):
             chosen = order[at : at + tiling.group]
-            batch = self._screen(network, [windows[each] for each in chosen], tiling)
+            batch = self._screen(stack, [windows[each] for each in chosen], tiling)
             found.update(zip(chosen, batch, strict=True))
             tick(sum(self.flops(windows[each]) for each in chosen))
         return [found[at] for at in range(len(windows))]
 
-    def _screen(
-        self, network: Encoder, windows: Sequence[Window], tiling: Tiling
-    ) -> list[Sensitivity]:
-        engine, depth = self._engine, network.shape.layers
+    def _screen(self, stack: Stack, windows: Sequence[Window], tiling: Tiling) -> list[Sensitivity]:
+        readout, trained = self._engine.readout, self._engine.trained_mask
         shape = tiling.bucket(len(windows[-1])), tiling.group
         roles = pad([window.roles for window in windows], *shape)
-        states = [_embed(network.embedding, pad([each.ids for each in windows], *shape), roles)]
-        for index in range(depth):
-            states.append(
-                _forward(network.layer(index), states[-1], roles, engine.trained_mask[index])
-            )
-        scores = jax.device_get(_span_scores(network.span, states.pop(), roles, engine.decoding))
-        contests = [
-            find_contest(window, spans, no_answer, self._metric, self._kinds)
-            for window, spans, no_answer in zip(windows, *scores, strict=False)
-        ]
-        slopes = stack([contest.slopes for contest in contests], tiling.group)
-        gradients, terms = _through_span(network.span, slopes), []
-        for index in reversed(range(depth)):
-            inputs = states.pop(), roles, engine.trained_mask[index], self._tables
-            gradients, found = _backward(network.layer(index), *inputs, gradients)
+        states = [_embed(stack.embed, pad([each.ids for each in windows], *shape), roles)]
+        for index, block in enumerate(stack.blocks):
+            states.append(_forward(block, states[-1], roles, trained[index]))
+        candidates = jax.device_get(_candidates(stack.head, states[-1], roles, readout))
+        own = (jax.tree.map(operator.itemgetter(at), candidates) for at in range(len(windows)))
+        contests, slopes = zip(*map(readout.contest, windows, own), strict=True)
+        gradients, terms = (
+            _through_head(stack.head, states.pop(), stacked(slopes, tiling.group)),
+            [],
+        )
+        for index, block in reversed(list(enumerate(stack.blocks))):
+            inputs = states.pop(), roles, trained[index], self._tables
+            gradients, found = _backward(block, *inputs, gradients)
             terms.append(found)
         # [window, layer, zone, head, kind, 2], with zeros for the empty table.
         by_zone = np.insert(np.stack(terms[::-1], 1), 0, 0, axis=2)
-        layer, head = np.ogrid[:depth, : network.shape.heads]
+        layer, head = np.indices(self._which.shape[1:])
         by_condition = (each[layer, self._which, head].sum((1, 2)) for each in by_zone)
         return [
             Sensitivity(contest, sums[..., 0], sums[..., 1])

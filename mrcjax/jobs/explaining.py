@@ -21,8 +21,8 @@ from mrcjax.models.network import Network
 from mrcjax.pages.explain.explanation import Explanation
 from mrcjax.pages.templates import page_path
 from mrcjax.progress import Meter, Progress, silent
-from mrcjax.prompts.windows import Role, Window, Windowing, pad, round_up
-from mrcjax.readouts.answers import answer_columns
+from mrcjax.prompts.pairs import Windowing
+from mrcjax.prompts.windows import Role, Window, pad, round_up
 from mrcjax.settings import Decoding, Effort
 from mrcjax.values import checks_arguments
 from mrcjax.zones.conditions import Anatomy, Condition
@@ -95,33 +95,19 @@ def _usual_sweep(anatomy: Anatomy) -> str:
 
 
 def _with_own_answer(pool: DevicePool, example: Example) -> tuple[Example, int]:
-    """The example with the baseline's answer as its gold one, and the best span's window."""
+    """The example with the baseline's answer as its gold one, and that answer's window."""
     task = pool.task
     (windows,) = task.windows([example])
     for noun, role in (("question", Role.QUESTION), ("passage", Role.PASSAGE)):
         if not (windows[0].roles & role.value).any():
             raise InputError(f"The {noun} has no character that the model's tokenizer keeps.")
-    spans = _baseline_spans(pool, windows)
-    starts, _, scores = spans[:, 0, :3].T
-    best = int(scores.argmax())
-    (answer,) = answer_columns(windows, spans, task.decoding, task.metric)["answer"]
-    if not answer:
-        return example, best
-    offsets = windows[best].offsets
-    start = example.passage.index(answer, offsets[int(starts[best]), 0])
-    span = start, start + len(answer)
-    return dataclasses.replace(example, answers=(answer,), answer_span=span), best
 
-
-def _baseline_spans(
-    pool: DevicePool, windows: Sequence[Window]
-) -> Float[np.ndarray, "window 1 field"]:
     def decode(engine: Engine, network: Network, share: np.ndarray) -> np.ndarray:
         wanted = np.zeros((len(share), len(pool.conditions)), bool)
         wanted[:, 0] = True
         return engine.decode(network, [windows[at] for at in share], wanted, lambda _: None)
 
-    return pool.spread(decode, np.ones(len(windows)))[:, :1]
+    return task.readout.as_gold(windows, pool.spread(decode, np.ones(len(windows)))[:, :1])
 
 
 def _answers(conditions: Sequence[Condition], rows: pd.DataFrame) -> pd.DataFrame:

@@ -25,7 +25,7 @@ from mrcjax.outputs import TRAINING
 from mrcjax.pages.curves import save_loss_curve
 from mrcjax.pages.wording import counted
 from mrcjax.progress import Progress, silent
-from mrcjax.prompts.windows import Windowing
+from mrcjax.prompts.pairs import Windowing
 from mrcjax.settings import BiDAF, Decoding, Effort, Loop, Recipe
 from mrcjax.training.batches import Batches
 from mrcjax.training.history import read_history
@@ -83,7 +83,7 @@ def fine_tune(
         _log.info("%s is already trained.", folder / "model")
         return load_model(folder / "model", precision=precision)
 
-    batches = Batches(prepared.examples, start.tokenizer, windows, recipe.batch_size, seed)
+    batches = Batches(prepared.examples, start, windows, recipe.batch_size, seed)
     steps = recipe.steps or math.ceil(recipe.epochs * batches.per_epoch)
     shardings = devices.Shardings(devices.make_mesh(), loop.shard_weights)
     training = Training(
@@ -113,7 +113,7 @@ def prepare_training(
     examples = data.sample(limit, seed)
     start = describe_start(model, examples, seed, precision, bidaf, segment_ids)
     start = start.adding_mask(recipe.mask)
-    windows = windows.within(start.max_length)
+    windows = start.prompt(windows).windowing
     start = load_weights(start, new_head_seed=seed)
     identity = flatten(
         model=start.fingerprint,

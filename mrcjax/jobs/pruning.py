@@ -26,10 +26,11 @@ from mrcjax.models.model import Model, save_model
 from mrcjax.outputs import PRUNING
 from mrcjax.pages.curves import save_curve
 from mrcjax.progress import Progress, silent
-from mrcjax.prompts.windows import Windowing
+from mrcjax.prompts.pairs import Windowing
 from mrcjax.settings import Decoding, Effort, Pruning
 from mrcjax.values import Positive, Seed, checks_arguments
 from mrcjax.zones.conditions import Condition, Part
+from mrcjax.zones.operations import HIDE
 from mrcjax.zones.zones import ZONES
 
 _log = logging.getLogger(__name__)
@@ -121,7 +122,7 @@ def _remaining(model: Model) -> list[Head]:
     off = {
         (layer, head)
         for part in model.network.trained_mask.parts
-        if part.zone.name == "head" and not part.ranks
+        if part.zone.name == "head" and part.operation == HIDE
         for layer in part.layers or layers
         for head in part.heads or heads
     }

@@ -22,7 +22,7 @@ from mrcjax.jobs.folders import job_folder
 from mrcjax.models.loading import ModelSource, as_model
 from mrcjax.pages.report.summary import write_summary
 from mrcjax.progress import Progress, silent
-from mrcjax.prompts.windows import Windowing
+from mrcjax.prompts.pairs import Windowing
 from mrcjax.provenance import describe_software
 from mrcjax.settings import Decoding, Effort
 from mrcjax.store.header import DataFacts, Header, Labels, ModelFacts

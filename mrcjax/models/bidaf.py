@@ -5,7 +5,6 @@ context-to-query attention (`p2q`), and question rows query-to-context attention
 """
 
 import dataclasses
-from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -14,28 +13,19 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int, UInt8
 
+from mrcjax.models.arithmetic import QUIET, Linear, Noise, exponentials, product
+from mrcjax.models.blocks import Masks
 from mrcjax.models.lstm import BiLSTM
-from mrcjax.models.network import (
-    PLAIN,
-    QUIET,
-    VERY_LOW,
-    Backward,
-    Forward,
-    Linear,
-    Network,
-    Noise,
-    exponentials,
-    has_role,
-    named_weights,
-    product,
-)
-from mrcjax.prompts.windows import Role
+from mrcjax.models.network import PLAIN, Backward, Forward, Network, named_weights
+from mrcjax.prompts.windows import Role, has_role
 from mrcjax.prompts.words import CHARACTERS, ENTITY, WORD, WORD_LENGTH
 from mrcjax.settings import BiDAF
 from mrcjax.zones.conditions import BASELINE, Anatomy
-from mrcjax.zones.masks import Mask, apply_masks
+from mrcjax.zones.masks import VERY_LOW, apply_masks
+from mrcjax.zones.zones import Zone
 
 Encoded = Float[Array, "token 2*hidden"]
+_ACROSS = Zone("q2p", Role.QUESTION, Role.PASSAGE), Zone("p2q", Role.PASSAGE, Role.QUESTION)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -124,7 +114,7 @@ class AttentionFlow(nnx.Module):
         return product("td,jd->tj", h, x, self.precision) + (x * self.passage[...]).sum(-1)[:, None]
 
     def __call__(
-        self, x: Encoded, roles: UInt8[Array, " token"], masks: Sequence[Mask]
+        self, x: Encoded, roles: UInt8[Array, " token"], masks: Masks
     ) -> tuple[Float[Array, "token 8*hidden"], Float[Array, "row col"]]:
         """G = [h; ũ; h∘ũ; h∘h̃] in the passage's rows, and the softmax of each row of the map."""
         in_passage, in_question = has_role(roles, Role.PASSAGE), has_role(roles, Role.QUESTION)
@@ -151,7 +141,7 @@ class BiDAFNetwork(Network):
 
     def __init__(self, shape: BiDAF, sizes: Sizes, precision: str) -> None:
         self.shape, self.precision = shape, precision
-        self.anatomy = Anatomy(layers=1, heads=1, zones=("q2p", "p2q"))
+        self.anatomy = Anatomy(layers=1, heads=1, zones=("q2p", "p2q"), attends=_ACROSS)
         self.trained_mask = BASELINE
         if shape.words:
             self.words = Words(sizes, shape.word_width)
@@ -188,9 +178,10 @@ class BiDAFNetwork(Network):
         self,
         ids: Int[Array, "token field"],
         roles: UInt8[Array, " token"],
-        masks: Sequence[Mask],
+        masks: Masks,
         noise: Noise = QUIET,
         backward: Backward = PLAIN,
+        maps: bool = False,
     ) -> Forward:
         texts, in_passage = roles & ~np.uint8(Role.ANSWER), has_role(roles, Role.PASSAGE)
         recur = jax.checkpoint(Recurrence.__call__) if backward.remat else Recurrence.__call__

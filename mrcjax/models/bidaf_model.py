@@ -63,8 +63,8 @@ def describe_bidaf(
     return Model(name, NAME, network, tokenizer, _LONGEST_WINDOW, files)
 
 
-def fill_bidaf(network: Network, tensors: Mapping[str, np.ndarray], _: int | None) -> Network:
-    found = dict(tensors)
+def fill_bidaf(model: Model, tensors: Mapping[str, np.ndarray], _: int | None) -> Network:
+    found, network = dict(tensors), model.network
     wanted = named_weights(network).items()
     filled = {name: take_weight(found, name, each.shape) for name, each in wanted}
     refuse_unused(found)
@@ -91,7 +91,7 @@ def new_bidaf(examples: Sequence[Example], shape: BiDAF, seed: int, precision: s
     }
     if vectors:
         drawn["words.fixed"] = vectors.values
-    return dataclasses.replace(model, network=fill_bidaf(model.network, drawn, None))
+    return dataclasses.replace(model, network=fill_bidaf(model, drawn, None))
 
 
 def _vocabulary(examples: Sequence[Example], fixed: list[str]) -> dict[str, list[str]]:

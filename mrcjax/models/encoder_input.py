@@ -13,7 +13,8 @@ from typing import Any
 
 from mrcjax.errors import InputError
 from mrcjax.identity import digest
-from mrcjax.models.families import FAMILIES, Architecture
+from mrcjax.models.architecture import Architecture
+from mrcjax.models.families import FAMILIES
 from mrcjax.prompts.subwords import SubwordTokenizer
 from mrcjax.prompts.tokenizer_files import (
     ADDED,

@@ -14,11 +14,12 @@ from mrcjax.data.examples import Example
 from mrcjax.errors import InputError, check_choice
 from mrcjax.files import PathLike, check_format, read_json
 from mrcjax.models import bidaf_model, in_memory, pretrained
+from mrcjax.models.arithmetic import PRECISIONS
 from mrcjax.models.families import FAMILIES
 from mrcjax.models.folder import RECORD, find_folder, read_small_files, read_tensors
 from mrcjax.models.in_memory import TransformersModel, TransformersTokenizer
 from mrcjax.models.model import FORMAT, Model, Record
-from mrcjax.models.network import PRECISIONS, Network
+from mrcjax.models.network import Network
 from mrcjax.settings import BiDAF
 from mrcjax.values import checked, checks_arguments, from_record
 from mrcjax.zones.conditions import Condition
@@ -33,11 +34,14 @@ class _Loader:
     fill: Callable[..., Network]
 
 
-#: By the `model_type` of `config.json`.
-_LOADERS = {
-    **dict.fromkeys(FAMILIES, _Loader(pretrained.describe_encoder, pretrained.fill_encoder)),
-    bidaf_model.NAME: _Loader(bidaf_model.describe_bidaf, bidaf_model.fill_bidaf),
-}
+def _loaders() -> dict[str, _Loader]:
+    """By the `model_type` of `config.json`."""
+    encoders = dict.fromkeys(
+        FAMILIES, _Loader(pretrained.describe_encoder, pretrained.fill_encoder)
+    )
+    return encoders | {
+        bidaf_model.NAME: _Loader(bidaf_model.describe_bidaf, bidaf_model.fill_bidaf)
+    }
 
 
 @checks_arguments
@@ -119,10 +123,12 @@ def _describe(
     with _naming(name):
         kind = checked(dict, config, "config.json").get("model_type")
         if kind is None:
-            raise InputError(f"Add model_type to its config.json: one of {', '.join(_LOADERS)}.")
-        if checked(str, kind, "model_type") not in _LOADERS:
-            raise InputError(f"The architecture {kind!r} is unknown. Known: {', '.join(_LOADERS)}.")
-        describe = _LOADERS[kind].describe
+            raise InputError(f"Add model_type to its config.json: one of {', '.join(_loaders())}.")
+        if checked(str, kind, "model_type") not in _loaders():
+            raise InputError(
+                f"The architecture {kind!r} is unknown. Known: {', '.join(_loaders())}."
+            )
+        describe = _loaders()[kind].describe
         if record is None:
             return describe(name, config, files, precision, segment_ids)
         segment_ids = record.segment_ids if segment_ids is None else segment_ids
@@ -148,7 +154,7 @@ def _read_record(folder: epath.Path) -> Record | None:
 
 
 def _fill(described: Model, tensors: Mapping[str, np.ndarray], new_head_seed: int | None) -> Model:
-    network = _LOADERS[described.family].fill(described.network, tensors, new_head_seed)
+    network = _loaders()[described.family].fill(described, tensors, new_head_seed)
     return dataclasses.replace(described, network=network)
 
 

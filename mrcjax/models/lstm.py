@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
-from mrcjax.models.network import Linear, product
+from mrcjax.models.arithmetic import Linear, product
 
 Gates = Float[Array, "token 4*hidden"]
 States = Float[Array, "token hidden"]

@@ -16,7 +16,8 @@ from mrcjax.files import PathLike, as_path, write_json, write_whole
 from mrcjax.identity import digest
 from mrcjax.models.folder import RECORD
 from mrcjax.models.network import Network, named_weights
-from mrcjax.prompts.windows import Tokenizer, Window, Windowing
+from mrcjax.prompts.pairs import PairPrompt, Windowing
+from mrcjax.prompts.windows import Tokenizer, Window
 from mrcjax.zones.conditions import BASELINE, Anatomy, Condition, parse_condition
 
 FORMAT = 1
@@ -55,6 +56,8 @@ class Model:
     training: Mapping[str, Any] | None = None
     #: What sets its tokenizer apart from one that version 0.1 made of the same files.
     departures: tuple[str, ...] = ()
+    #: The tokens in a window unless more are asked for, where that is not `max_length`.
+    usual_length: int | None = None
 
     def __repr__(self) -> str:
         return f"Model({self.name!r}, {self.anatomy.layers} layers × {self.anatomy.heads} heads)"
@@ -73,10 +76,12 @@ class Model:
         settings = self.network.settings()
         return digest([content.hexdigest(), self.family, settings, words, *self.departures])
 
+    def prompt(self, windowing: Windowing) -> PairPrompt:
+        return PairPrompt(self.tokenizer, windowing.within(self.max_length, self.usual_length))
+
     def windows(self, example: Example, windowing: Windowing | None = None) -> list[Window]:
         """What the network reads of an example."""
-        windowing = (windowing or Windowing()).within(self.max_length)
-        return next(windowing.cut([example], self.tokenizer))
+        return next(self.prompt(windowing or Windowing()).windows([example]))
 
     def without_mask(self) -> "Model":
         """The same weights, with nothing hidden."""

@@ -1,60 +1,21 @@
-"""What the rest of mrcjax asks of a network, and the arithmetic that all networks share."""
+"""What the rest of mrcjax asks of a network."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, UInt8, UInt32
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, UInt8
 
-from mrcjax.prompts.windows import Role
+from mrcjax.models.arithmetic import QUIET, Noise
+from mrcjax.models.blocks import Masks, Stack
+from mrcjax.readouts.base import Readout
+from mrcjax.readouts.spans import SpanReadout
 from mrcjax.zones.conditions import Anatomy, Condition
 from mrcjax.zones.masks import Hiding, Mask, ScoreRules, dense_mask
-
-PRECISIONS = ("float32", "bfloat16")
-#: Stands for minus infinity where that would turn into NaN.
-VERY_LOW = -1e30
-
-
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class Noise:
-    """Dropout for one window. With no seed there is none.
-
-    A unit's fate is a hash of the seed and its coordinates. So it does not depend on padding,
-    batch or device, and it costs a fraction of what `jax.random` does on a CPU.
-    """
-
-    seed: UInt32[Array, ""] | None = None
-
-    def at(self, site: ArrayLike) -> "Noise":
-        """Independent noise for one place in the network."""
-        return self if self.seed is None else Noise(_scramble(self.seed + _spread(site)))
-
-    def drop(self, x: Float[Array, "*shape"], rate: float) -> Float[Array, "*shape"]:
-        if self.seed is None or not rate:
-            return x
-        bits = self.seed
-        for size in x.shape:
-            bits = _scramble(bits[..., None] + _spread(jnp.arange(size)))
-        return jnp.where(bits >= np.uint32(rate * 2**32), x * (1 / (1 - rate)), 0)
-
-
-QUIET = Noise()
-
-
-def _spread(index: ArrayLike) -> UInt32[Array, "*shape"]:
-    return (jnp.asarray(index, jnp.uint32) + 1) * np.uint32(0x9E3779B9)
-
-
-def _scramble(bits: UInt32[Array, "*shape"]) -> UInt32[Array, "*shape"]:
-    """MurmurHash3's finalizer."""
-    bits = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)
-    bits = (bits ^ (bits >> 13)) * np.uint32(0xC2B2AE35)
-    return bits ^ (bits >> 16)
 
 
 class Backward(NamedTuple):
@@ -71,9 +32,9 @@ PLAIN = Backward()
 
 
 class Forward(NamedTuple):
-    #: Start and end logits. A network with one logit a token answers with one token.
-    logits: Float[Array, "token edge"]
-    attention: Float[Array, "layer head row col"]
+    logits: Float[Array, "token logit"]
+    #: Kept only on request.
+    maps: Float[Array, "layer head row col"] | None
 
 
 class Network(nnx.Module):
@@ -89,8 +50,8 @@ class Network(nnx.Module):
     frozen: tuple[str, ...] = ()
     #: A CPU trains on larger microbatches more slowly, since they fall out of its cache.
     cpu_microbatch_tokens: int = 900
-    #: Whether it has `Encoder`'s parts, which the fast engine and the screen run one by one.
-    is_stepwise: bool = False
+    #: What its logits mean.
+    readout: ClassVar[type[Readout]] = SpanReadout
 
     def __call__(
         self,
@@ -110,7 +71,8 @@ class Network(nnx.Module):
         rules: ScoreRules | None = None,
     ) -> Float[Array, "layer head row col"]:
         """Every head's attention map, after the softmax."""
-        return self.read(jnp.asarray(ids), *self.masks(roles, mask, rules)).attention
+        maps = self.read(jnp.asarray(ids), *self.masks(roles, mask, rules), maps=True).maps
+        return cast(Array, maps)
 
     def masks(
         self, roles: Any, mask: Any = None, rules: ScoreRules | None = None
@@ -126,19 +88,24 @@ class Network(nnx.Module):
             if hidden.dtype != bool:
                 raise TypeError(f"A mask holds booleans, and True hides; this is {hidden.dtype}.")
             shape = (self.anatomy.layers, self.anatomy.heads, len(roles), len(roles))
-            masks.append(Mask(jnp.broadcast_to(hidden, shape), rules))
+            masks.append(Mask(jnp.broadcast_to(hidden, shape), rules or ()))
         return roles, jax.tree.map(jnp.asarray, masks)
 
     def read(
         self,
         ids: Int[Array, "token ..."],
         roles: UInt8[Array, " token"],
-        masks: Sequence[Mask],
+        masks: Masks,
         noise: Noise = QUIET,
         backward: Backward = PLAIN,
+        maps: bool = False,
     ) -> Forward:
         """The forward pass."""
         raise NotImplementedError
+
+    def stack(self) -> Stack | None:
+        """Its pieces, if it is a stack of blocks. The fast engine and the screen need them."""
+        return None
 
     def flops(self, length: Any) -> Any:
         """The arithmetic of one forward pass, for a window's length or an array of them."""
@@ -163,42 +130,6 @@ class Network(nnx.Module):
     def tensors(self) -> dict[str, np.ndarray]:
         """The weights, as the model's folder stores them."""
         raise NotImplementedError
-
-
-def product(
-    spec: str, a: Float[Array, "..."], b: Float[Array, "..."], precision: str
-) -> Float[Array, "..."]:
-    """An einsum that sums in float32. By default, accelerators would round float32 inputs."""
-    exact = jax.lax.Precision.HIGHEST if precision == "float32" else None
-    a, b = a.astype(precision), b.astype(precision)
-    return jnp.einsum(spec, a, b, precision=exact, preferred_element_type=jnp.float32)
-
-
-class Linear(nnx.Module):
-    """Unlike `nnx.Linear`, it keeps the bias and the result in float32 at any precision."""
-
-    def __init__(self, inputs: int, outputs: int, precision: str) -> None:
-        self.kernel = nnx.Param(jnp.zeros((inputs, outputs)))
-        self.bias = nnx.Param(jnp.zeros(outputs))
-        self.precision = precision
-
-    def __call__(self, x: Float[Array, "*row inputs"]) -> Float[Array, "*row outputs"]:
-        return product("...i,io->...o", x, self.kernel[...], self.precision) + self.bias[...]
-
-
-def exponentials(
-    scores: Float[Array, "*row col"], hidden: Bool[Array, "*#row col"]
-) -> tuple[Float[Array, "*row col"], Float[Array, "*row 1"]]:
-    """A softmax's numerator and denominator. A row with nothing left gives 0 over 1."""
-    scores = scores + jnp.where(hidden, VERY_LOW, 0.0)
-    highest = jnp.maximum(jax.lax.stop_gradient(scores).max(-1, keepdims=True), VERY_LOW / 2)
-    weights = jnp.exp(scores - highest)
-    total = weights.sum(-1, keepdims=True)
-    return weights, jnp.where(total == 0, 1.0, total)
-
-
-def has_role(roles: UInt8[Array, " token"], role: Role) -> Bool[Array, " token"]:
-    return (roles & role.value) != 0
 
 
 def abstract(kind: Callable[..., Network], *arguments: Any) -> Any:

@@ -10,21 +10,21 @@ import jax
 import numpy as np
 
 from mrcjax.errors import InputError
-from mrcjax.models.encoder import Encoder
+from mrcjax.models.architecture import Family
 from mrcjax.models.encoder_input import read_input
-from mrcjax.models.families import FAMILIES, checkpoint_names, read_architecture
+from mrcjax.models.families import FAMILIES
 from mrcjax.models.folder import refuse_unused, take_weight
 from mrcjax.models.model import Model
-from mrcjax.models.network import abstract, named_weights, with_weights
+from mrcjax.models.network import Network, abstract, named_weights, with_weights
 from mrcjax.values import checked
 
 _NEW_WEIGHTS_DEVIATION = 0.02
-_LONGEST_WINDOW = 512
+_USUAL_WINDOW = 512
 _USUAL_VOCABULARY = 30522
 #: Heads for other tasks, and buffers: a span's logits depend on none of them.
 _HARMLESS = re.compile(
-    r"(pooler|cls|lm_head|predictions|sop_classifier|classifier|vocab_(transform|layer_norm|projector)"
-    r"|(discriminator|generator)_(predictions|lm_head))\.|(.*\.)?(position|token_type)_ids$"
+    r"(pooler|cls|lm_head|predictions|sop_classifier|classifier|decoder|vocab_(transform|layer_norm|projector)"
+    r"|(discriminator|generator|lm|mask)_(predictions|lm_head))\.|(.*\.)?(position|token_type)_ids$"
 )
 
 
@@ -41,28 +41,29 @@ def describe_encoder(
             "Its config.json has pruned_heads, and layers with heads cut out are not supported. "
             "Use the whole model, and hide those heads with a condition or `mrcjax prune`."
         )
-    named = config.get("tokenizer_class")
-    reading = read_input(read_architecture(config), files, named, segment_ids, trained_bare)
+    family, named = FAMILIES[config["model_type"]], config.get("tokenizer_class")
+    reading = read_input(family.read(config), files, named, segment_ids, trained_bare)
     shape = reading.shape
     classes = checked(list[str] | None, config.get("architectures"), "architectures")
     is_tuned = any("QuestionAnswering" in each for each in classes or ())
     # Whatever it was before, what we save has a QA head and float32 weights.
-    title = f"{FAMILIES[shape.family].title}ForQuestionAnswering"
+    title = f"{family.title}ForQuestionAnswering"
     dropped = ("torch_dtype", "id2label", "label2id", "num_labels", "_num_labels")
     config = {key: value for key, value in config.items() if key not in dropped}
     config |= {"architectures": [title], "dtype": "float32"}
     files = {**reading.files, "config.json": json.dumps(config, indent=1).encode()}
-    longest = min(shape.positions - shape.first_position, _LONGEST_WINDOW)
-    network = abstract(Encoder, shape, precision)
+    usual = min(shape.positions - shape.first_position, _USUAL_WINDOW)
+    longest = usual if shape.absolute_positions else shape.positions
+    network = abstract(family.network, family, shape, precision)
     model = Model(name, shape.family, network, reading.tokenizer, longest, files, is_tuned)
-    return dataclasses.replace(model, departures=reading.departures)
+    return dataclasses.replace(model, departures=reading.departures, usual_length=usual)
 
 
 def sized_encoder(name: str, layers: int, width: int, heads: int, precision: str) -> Model:
     config = {
         "model_type": "bert",
         "vocab_size": _USUAL_VOCABULARY,
-        "max_position_embeddings": _LONGEST_WINDOW,
+        "max_position_embeddings": _USUAL_WINDOW,
         "hidden_size": width,
         "intermediate_size": 4 * width,
         "num_hidden_layers": layers,
@@ -74,39 +75,48 @@ def sized_encoder(name: str, layers: int, width: int, heads: int, precision: str
 
 
 def fill_encoder(
-    encoder: Encoder, tensors: Mapping[str, np.ndarray], new_head_seed: int | None
-) -> Encoder:
+    model: Model, tensors: Mapping[str, np.ndarray], new_head_seed: int | None
+) -> Network:
     """Every weight must be there, except a QA head that `new_head_seed` allows to be made."""
-    family = FAMILIES[encoder.shape.family]
+    family, shapes = FAMILIES[model.family], named_weights(model.network)
     found = {_usual_name(name, family.prefix): array for name, array in tensors.items()}
-    given = set(found)
-    if not any(name.startswith("qa_outputs.") for name in found):
-        if new_head_seed is None:
-            raise InputError(
-                "It has no question-answering head. Fine-tune it first with `mrcjax train`."
-            )
-        shape = 2, encoder.shape.width
-        drawn = np.random.RandomState(new_head_seed).normal(0, _NEW_WEIGHTS_DEVIATION, shape)
-        found |= {"qa_outputs.weight": drawn, "qa_outputs.bias": np.zeros(2)}
+    *_, last = family.head.values()
+    # Under a name that other tasks' heads have too, only the config can tell whose it is.
+    if _HARMLESS.match(f"{last}.") and not model.is_fine_tuned:
+        found = {name: array for name, array in found.items() if not name.startswith(last)}
+    given, has_head = set(found), any(name.startswith(f"{last}.") for name in found)
+    if not has_head:
+        found = _new_head(family, shapes, new_head_seed) | found
     weights = {}
-    for ours, wanted in named_weights(encoder).items():
-        names = checkpoint_names(family, ours)
+    for ours, wanted in shapes.items():
+        names = [_usual_name(name, family.prefix) for name in family.names(ours)]
         is_kernel = ours.endswith("kernel")
         rows, *rest = wanted.shape[::-1] if is_kernel else wanted.shape
         parts = [take_weight(found, name, (rows // len(names), *rest)) for name in names]
         joined = np.concatenate(parts, dtype=np.float32) if len(parts) > 1 else parts[0]
         array = jax.device_put(joined.astype(np.float32, copy=False))
         weights[ours] = array.T if is_kernel else array
-    _check_leftovers(given, set(found))
-    return with_weights(encoder, weights)
+    # A new head replaces whatever stood on the encoder.
+    read = {name.partition(".")[0] for name in given - found.keys()}
+    left = (name for name in found if has_head or name.partition(".")[0] in read)
+    refuse_unused(name for name in left if not _HARMLESS.match(name) and name not in family.ignored)
+    return with_weights(model.network, weights)
 
 
-def _check_leftovers(given: set[str], left: set[str]) -> None:
-    read = {name.partition(".")[0] for name in given - left}
-    if "qa_outputs" not in read:
-        # A new head replaces whatever stood on the encoder.
-        left = {name for name in left if name.partition(".")[0] in read}
-    refuse_unused(name for name in left if not _HARMLESS.match(name))
+def _new_head(family: Family, shapes: Mapping[str, Any], seed: int | None) -> dict[str, np.ndarray]:
+    if seed is None:
+        raise InputError(
+            "It has no question-answering head. Fine-tune it first with `mrcjax train`."
+        )
+    rng, head = np.random.RandomState(seed), {}
+    for ours, wanted in shapes.items():
+        if ours.rpartition(".")[0] in family.head:
+            (name,), deviation = family.names(ours), _NEW_WEIGHTS_DEVIATION * (wanted.ndim > 1)
+            size = wanted.shape[::-1]
+            head[name] = (
+                rng.normal(0, deviation, size) if deviation else np.full(size, "scale" in ours)
+            )
+    return head
 
 
 def _usual_name(name: str, prefix: str) -> str:

@@ -1,52 +1,118 @@
-"""Logits → a window's best span, on the device."""
+"""Answers as spans of the passage, from a start and an end logit for each token.
+
+A network with one logit a token answers with one token. `cls` stands for "no answer".
+"""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, UInt8
+from jaxtyping import Array, Bool, Float, Int
 
-from mrcjax.models.network import VERY_LOW, has_role
-from mrcjax.prompts.windows import Role, Window
-from mrcjax.settings import Decoding
-
-#: All that comes back from the device for one window under one condition.
-SPAN_FIELDS = ("start", "end", "score", "no_answer_score", "gold_logprob")
-
-
-def candidates(decoding: Decoding) -> Role:
-    """The tokens whose logits are read."""
-    return Role.PASSAGE | Role.CLS if decoding.no_answer else Role.PASSAGE
+from mrcjax.data.examples import Example
+from mrcjax.errors import InputError
+from mrcjax.prompts.windows import Role, Window, has_role
+from mrcjax.readouts import span_rivals
+from mrcjax.readouts.base import Found, Logits, Margin, Readout, Roles
+from mrcjax.zones.masks import VERY_LOW
 
 
-def gold_span(window: Window, decoding: Decoding) -> Int[np.ndarray, " 2"]:
-    """`cls` for an unanswerable question, and -1 where the window lacks the answer."""
-    is_unanswerable = decoding.no_answer and not window.example.answers
-    return np.array((0, 0) if is_unanswerable else window.gold or (-1, -1), np.int32)
+class SpanReadout(Readout):
+    #: Start, end, score, the score of "no answer", and the gold log-probability.
+    fields = 5
+
+    @property
+    def rows(self) -> Role:
+        return Role.PASSAGE | Role.CLS if self.decoding.no_answer else Role.PASSAGE
+
+    def target(self, window: Window) -> Int[np.ndarray, " 2"]:
+        """-1 where the window lacks the answer."""
+        is_unanswerable = self.decoding.no_answer and not window.example.answers
+        return np.array((0, 0) if is_unanswerable else window.gold or (-1, -1), np.int32)
+
+    def read(self, logits: Logits, roles: Roles, target: Array) -> Float[Array, " field"]:
+        scores = self._scores(logits, roles)
+        start, extent = jnp.divmod(scores.argmax(), scores.shape[1])
+        gold = _logprobs(logits, has_role(roles, self.rows), target).sum()
+        gold = jnp.where(target[0] < 0, jnp.nan, gold)
+        return jnp.stack([start, start + extent, scores.max(), logits[0].sum(), gold])
+
+    def _scores(self, logits: Logits, roles: Roles) -> Float[Array, "start extent"]:
+        """Start logit + end logit of each span of the passage, by its start and its length - 1."""
+        logits = jnp.where(has_role(roles, Role.PASSAGE)[:, None], logits, VERY_LOW)
+        if logits.shape[1] == 1:
+            return logits
+        longest = min(self.decoding.max_answer_length, len(logits))
+        ends = jnp.pad(logits[:, 1], (0, longest), constant_values=VERY_LOW)
+        return logits[:, :1] + ends[np.arange(len(logits))[:, None] + np.arange(longest)]
+
+    def answers(self, windows: Sequence[Window], found: Found) -> dict[str, np.ndarray]:
+        example = windows[0].example
+        starts, ends, scores, no_answer_scores, gold_logprobs = np.moveaxis(found, -1, 0)
+        if np.isnan(scores).any():
+            raise InputError(
+                f"The model gives NaN on question {example.id!r}. Try --precision float32."
+            )
+        best = scores.argmax(0), np.arange(scores.shape[1])
+        score = scores[best]
+        is_empty = score < VERY_LOW / 2
+        if self.decoding.no_answer:
+            no_answer_score = no_answer_scores.min(0)
+            is_empty |= no_answer_score > score + self.decoding.threshold
+            score = np.where(is_empty, no_answer_score, score)
+        places = np.where(is_empty, -1, [best[0], starts[best], ends[best]]).astype(int)
+        # Most conditions leave the answer alone, so each distinct one is cut and scored once.
+        distinct, which = np.unique(places.T, axis=0, return_inverse=True)
+        texts = [windows[at].text(start, end) if at >= 0 else "" for at, start, end in distinct]
+        em, f1 = np.array([self.metric(text, example.answers) for text in texts], float)[which].T
+        return {
+            "answer": np.array(texts, object)[which],
+            "score": score,
+            "em": em,
+            "f1": f1,
+            "gold_logprob": np.fmax.reduce(gold_logprobs, 0),
+        }
+
+    def as_gold(self, windows: Sequence[Window], found: Found) -> tuple[Example, int]:
+        example, answer = windows[0].example, self.answers(windows, found)["answer"][0]
+        best = int(found[:, 0, 2].argmax())
+        if not answer:
+            return example, best
+        start = example.passage.index(answer, windows[best].offsets[int(found[best, 0, 0]), 0])
+        span = start, start + len(answer)
+        return dataclasses.replace(example, answers=(answer,), answer_span=span), best
+
+    @staticmethod
+    def label(window: Window) -> Int[np.ndarray, " 2"] | None:
+        """`cls` where the window does not hold all of the answer."""
+        is_lost = window.example.answers and window.example.answer_span is None
+        return None if is_lost else np.array(window.gold or (0, 0), np.int32)
+
+    @staticmethod
+    def loss(logits: Logits, roles: Roles, label: Array) -> Float[Array, ""]:
+        """The mean of the start's and the end's cross-entropy, over all tokens but padding."""
+        return -_logprobs(logits, roles != 0, label).mean()
+
+    @property
+    def margin_kinds(self) -> int:
+        return span_rivals.NO_ANSWER + bool(self.decoding.no_answer)
+
+    def candidates(self, logits: Logits, roles: Roles) -> Any:
+        no_answer = logits[0].sum() - self.decoding.threshold
+        return self._scores(logits, roles), no_answer if self.decoding.no_answer else VERY_LOW
+
+    def contest(self, window: Window, candidates: Any) -> tuple[Any, np.ndarray]:
+        scores, no_answer = candidates
+        found = span_rivals.find_contest(window, scores, no_answer, self.metric, self.margin_kinds)
+        return found, found.slopes
+
+    def margins(self, contests: Sequence[Any]) -> Iterator[Margin]:
+        return span_rivals.margins(contests)
 
 
-def span_scores(
-    logits: Float[Array, "token edge"], roles: UInt8[Array, " token"], longest: int
-) -> Float[Array, "start extent"]:
-    """Start logit + end logit of each span of the passage, by its start and its length - 1."""
-    logits = jnp.where(has_role(roles, Role.PASSAGE)[:, None], logits, VERY_LOW)
-    if logits.shape[1] == 1:
-        return logits
-    longest = min(longest, len(logits))
-    ends = jnp.pad(logits[:, 1], (0, longest), constant_values=VERY_LOW)
-    return logits[:, :1] + ends[np.arange(len(logits))[:, None] + np.arange(longest)]
-
-
-def best_span(
-    logits: Float[Array, "token edge"],
-    roles: UInt8[Array, " token"],
-    gold: Int[Array, " 2"],
-    decoding: Decoding,
-) -> Float[Array, " field"]:
-    """The `SPAN_FIELDS` of one window."""
-    scores = span_scores(logits, roles, decoding.max_answer_length)
-    start, extent = jnp.divmod(scores.argmax(), scores.shape[1])
-    read = has_role(roles, candidates(decoding))[:, None]
-    logprobs = jax.nn.log_softmax(jnp.where(read, logits, VERY_LOW), axis=0)
+def _logprobs(logits: Logits, among: Bool[Array, " token"], span: Array) -> Float[Array, " edge"]:
     edges = jnp.arange(logits.shape[1])
-    gold_logprob = jnp.where(gold[0] < 0, jnp.nan, logprobs[gold[edges], edges].sum())
-    return jnp.stack([start, start + extent, scores.max(), logits[0].sum(), gold_logprob])
+    return jax.nn.log_softmax(jnp.where(among[:, None], logits, VERY_LOW), 0)[span[edges], edges]

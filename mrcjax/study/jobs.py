@@ -12,7 +12,7 @@ from mrcjax.config.overrides import dotted, override
 from mrcjax.errors import InputError, check_choice
 from mrcjax.jobs.folders import folder_name
 from mrcjax.models.loading import is_fine_tuned
-from mrcjax.prompts.windows import Windowing
+from mrcjax.prompts.pairs import Windowing
 from mrcjax.study.entries import DatasetEntry, ModelEntry, dataset_entries, listed, model_entries
 from mrcjax.zones.conditions import Anatomy, Condition, parse_condition
 from mrcjax.zones.sweeps import list_conditions

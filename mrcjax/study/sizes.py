@@ -10,18 +10,14 @@ import numpy as np
 from mrcjax.config.fields import Config
 from mrcjax.data.examples import Dataset, Example
 from mrcjax.data.load import load_data
+from mrcjax.data.metrics import Metric
 from mrcjax.engine.base import Engine
-from mrcjax.engine.costs import window_lengths
 from mrcjax.engine.pool import choose_engine
 from mrcjax.errors import InputError
 from mrcjax.models.loading import describe_start, sized_model
 from mrcjax.models.model import Model
-from mrcjax.prompts.windows import Role, Window
 from mrcjax.study.entries import DatasetEntry
 from mrcjax.study.jobs import Job, PlannedRun
-
-#: About the mean of SQuAD's questions.
-_QUESTION_TOKENS = 13
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,7 +61,7 @@ class _Sizer:
         for name, planned in job.runs.items():
             count, tokens = self._windows(job, model, planned.dataset, "eval", planned.config)
             engine = engine_for(model, planned, "cpu")
-            each = engine.flops(typical_window(model, tokens))
+            each = engine.flops(model.prompt(planned.config.windows).typical(tokens))
             conditions[name] = len(each)
             flops[name] = count * max(each[0], each.sum() * planned.config.sweep.budget)
         return Size(job, model, steps, training, conditions, flops)
@@ -95,37 +91,31 @@ class _Sizer:
         self, job: Job, model: Model, dataset: DatasetEntry, split: str, config: Config
     ) -> tuple[float, int]:
         """How many windows a split has, and their mean length."""
-        windowing = config.windows.within(model.max_length)
+        prompt = model.prompt(config.windows)
         limit = dataset.train_limit if split == "train" else config.limit
         if size := dataset.size:
             if not {split, "tokens"} <= size.keys():
                 raise InputError(f"The size of {dataset.name!r} needs {split!r} and 'tokens'.")
             if size["tokens"] < sum(map(len, model.tokenizer.separators)) + 2:
                 raise InputError(f"The size of {dataset.name!r} has too few 'tokens' for any text.")
-            return min(size[split], limit or math.inf), min(size["tokens"], windowing.tokens)
+            return min(size[split], limit or math.inf), min(size["tokens"], prompt.longest)
         key = f"{job.model.label} {dataset.name} {split}"
         if key not in self._counts:
             examples = self._library.data(getattr(dataset, split), config).sample(limit, 0)
-            counts, lengths = window_lengths(model.tokenizer, windowing, examples)
+            counts, lengths = prompt.sizes(examples)
             self._counts[key] = counts.sum(), round(np.average(lengths, weights=counts))
         return self._counts[key]
 
 
 def engine_for(model: Model, planned: PlannedRun, platform: str) -> Engine:
     config = planned.config
-    longest = config.windows.within(model.max_length).tokens
+    longest = model.prompt(config.windows).longest
     conditions = planned.conditions(model.anatomy)
     return choose_engine(
-        model.network, conditions, config.decoding, config.effort, longest, platform
+        model.network,
+        conditions,
+        model.network.readout(config.decoding, Metric("squad")),
+        config.effort,
+        longest,
+        platform,
     )
-
-
-def typical_window(model: Model, length: int) -> Window:
-    """A window of that length, with nothing in it but its roles."""
-    cls, mid_sep, end_sep = map(len, model.tokenizer.separators)
-    text = length - cls - mid_sep - end_sep
-    question = min(_QUESTION_TOKENS, text // 2)
-    order = [Role.CLS, Role.QUESTION, Role.MID_SEP, Role.PASSAGE, Role.END_SEP]
-    roles = np.array(order, np.uint8).repeat([cls, question, mid_sep, text - question, end_sep])
-    ids = model.tokenizer.separators[0].ids.repeat(length, axis=0)
-    return Window(Example("", "", "", ()), [], ids, roles, np.zeros((length, 2), int), None)

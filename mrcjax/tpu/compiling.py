@@ -13,7 +13,7 @@ from mrcjax.engine.base import Launcher
 from mrcjax.engine.pool import is_out_of_memory
 from mrcjax.errors import InputError
 from mrcjax.prompts.windows import pad
-from mrcjax.study.sizes import Size, engine_for, typical_window
+from mrcjax.study.sizes import Size, engine_for
 from mrcjax.training.batches import Batch
 from mrcjax.training.step import Trainer
 
@@ -33,15 +33,15 @@ class Fit:
 def compile_training(size: Size, chips: Sequence[Any], memory: int) -> Fit:
     """The step on the longest windows, which is the one that needs the most memory."""
     config, model = size.job.config, size.model
-    longest = config.windows.within(model.max_length).tokens
-    buckets = devices.length_buckets(chips[0].platform, longest)
+    prompt = model.prompt(config.windows)
+    buckets = devices.length_buckets(chips[0].platform, prompt.longest)
     shardings = devices.Shardings(devices.make_mesh(chips), config.loop.shard_weights)
     trainer = Trainer(model.network, config.train, config.loop, size.steps, shardings, memory)
-    window, count = typical_window(model, buckets[-1]), config.train.batch_size
+    window, count = prompt.typical(buckets[-1]), config.train.batch_size
     batch = Batch(
         pad([window.ids], len(window), count),
         pad([window.roles], len(window), count),
-        np.zeros((count, 2), np.int32),
+        np.tile(np.asarray(model.network.readout.label(window)), (count, 1)),
         np.zeros(count, np.float32),
         np.zeros(count, np.uint32),
     )
@@ -59,9 +59,9 @@ def compile_sweeps(size: Size, chip: Any, compiled: dict[Any, Any]) -> Fit:
         engine = engine_for(model, planned, chip.platform)
         engine.launch, tokens = compiler, engine.tiling.tokens
         compiler.held = 0
-        window = typical_window(model, planned.config.windows.within(model.max_length).tokens)
+        prompt = model.prompt(planned.config.windows)
         every_pair = np.ones((1, len(engine.conditions)), bool)
-        engine.decode(model.network, [window], every_pair, lambda _: None)
+        engine.decode(model.network, [prompt.typical(prompt.longest)], every_pair, lambda _: None)
     programs = compiler.programs.values()
     weights = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(model.network))
     scratch = max(each.memory_analysis().temp_size_in_bytes for each in programs)

@@ -1,6 +1,7 @@
 """Examples → batches. A batch is a function of the seed and the step, so a run can restart."""
 
 import functools
+import itertools
 import logging
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,7 +11,9 @@ from jaxtyping import Float, Int, UInt8, UInt32
 
 from mrcjax.data.examples import Example
 from mrcjax.errors import InputError
-from mrcjax.prompts.windows import Tokenizer, Windowing, pad
+from mrcjax.models.model import Model
+from mrcjax.prompts.pairs import Windowing
+from mrcjax.prompts.windows import pad
 
 _log = logging.getLogger(__name__)
 #: Batches whose windows are sorted by length together. More waste less, and are less random.
@@ -20,8 +23,7 @@ _POOL = 32
 class Batch(NamedTuple):
     ids: Int[Any, "*window_and_token"]
     roles: UInt8[Any, "*window token"]
-    #: The answer's first and last token; `cls` where the window does not hold all of it.
-    labels: Int[Any, "*window 2"]
+    labels: Int[Any, "*window target"]
     #: Each window's share of the loss. 0 for those that only fill an epoch's last batch.
     shares: Float[Any, "*window"]
     dropout_seeds: UInt32[Any, "*window"]
@@ -31,17 +33,13 @@ class Batches:
     def __init__(
         self,
         examples: Sequence[Example],
-        tokenizer: Tokenizer,
+        model: Model,
         windowing: Windowing,
         size: int,
         seed: int,
     ) -> None:
         self._size, self._seed = size, seed
-        self._windows = [
-            (window.ids, window.roles, window.gold or (0, 0))
-            for own in windowing.cut(_labelled(examples), tokenizer)
-            for window in own
-        ]
+        self._windows = _labelled(examples, model, windowing)
         self._lengths = np.array([len(roles) for _, roles, _ in self._windows])
         self.per_epoch = -(-len(self._windows) // size)
         self._epoch = functools.lru_cache(maxsize=1)(self._shuffle)
@@ -56,7 +54,7 @@ class Batches:
         return Batch(
             pad(ids, length, self._size),
             pad(roles, length, self._size),
-            pad(list(np.array(labels, np.int32)), 2, self._size),
+            pad(labels, len(labels[0]), self._size),
             shares.astype(np.float32),
             np.random.SeedSequence([self._seed, step]).generate_state(self._size),
         )
@@ -74,15 +72,22 @@ def _runs(array: np.ndarray, size: int) -> list[np.ndarray]:
     return [array[at : at + size] for at in range(0, len(array), size)]
 
 
-def _labelled(examples: Sequence[Example]) -> list[Example]:
-    """Leaves out what would wrongly teach "no answer". Sorted, so that passages are read once."""
-    lost = {each.id for each in examples if each.answers and each.answer_span is None}
-    if len(lost) == len(examples):
+def _labelled(
+    examples: Sequence[Example], model: Model, windowing: Windowing
+) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Each window's ids, roles and label. Sorted, so that passages are read once."""
+    ordered = sorted(examples, key=lambda example: (example.passage, example.id))
+    kept, lost = [], set()
+    for window in itertools.chain.from_iterable(model.prompt(windowing).windows(ordered)):
+        if (label := model.network.readout.label(window)) is None:
+            lost.add(window.example.id)
+        else:
+            kept.append((window.ids, window.roles, label))
+    if not kept:
         raise InputError("No example can be trained on: no answer is found in its passage.")
     if lost:
         named = ", ".join(sorted(lost)[:10]) + ", …" * (len(lost) > 10)
         _log.warning(
             "Not trained on %d answers that are not in their passage: %s", len(lost), named
         )
-    kept = (example for example in examples if example.id not in lost)
-    return sorted(kept, key=lambda example: (example.passage, example.id))
+    return kept

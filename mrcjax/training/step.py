@@ -11,7 +11,8 @@ from jaxtyping import Array, Float
 
 from mrcjax.devices import Shardings
 from mrcjax.errors import InputError
-from mrcjax.models.network import VERY_LOW, Backward, Network, Noise, named_weights, with_weights
+from mrcjax.models.arithmetic import Noise
+from mrcjax.models.network import Backward, Network, named_weights, with_weights
 from mrcjax.settings import Loop, Recipe
 from mrcjax.training.batches import Batch
 from mrcjax.training.optimizers import make_optimizer, make_schedule
@@ -36,12 +37,9 @@ class State(NamedTuple):
 def window_loss(
     network: Network, window: Batch, dropout: bool, backward: Backward
 ) -> Float[Array, ""]:
-    """The mean of the start's and the end's cross-entropy, over all tokens but padding."""
     noise = Noise(window.dropout_seeds if dropout else None)
     logits = network.read(window.ids, *network.masks(window.roles), noise, backward).logits
-    logprobs = jax.nn.log_softmax(jnp.where(window.roles[:, None] != 0, logits, VERY_LOW), axis=0)
-    edges = jnp.arange(logits.shape[1])
-    return -logprobs[window.labels[edges], edges].mean()
+    return network.readout.loss(logits, window.roles, window.labels)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -1,20 +1,18 @@
-"""Conditions: zones hidden in chosen layers and heads, and their JSON form."""
+"""Conditions: operations on zones in chosen layers and heads, and their JSON form."""
 
 import dataclasses
-import numbers
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from numpy.typing import ArrayLike
-
 from mrcjax.errors import InputError, unknown
-from mrcjax.prompts.windows import Role, Window
-from mrcjax.zones.zones import SPECIAL, ZONES, Zone, parse_zone
+from mrcjax.prompts.windows import Role
+from mrcjax.values import checked
+from mrcjax.zones.operations import HIDE, OPERATIONS, Function, Level, MaskFunction, Operation
+from mrcjax.zones.zones import EVERY, ZONES, Zone, parse_zone
 
-#: A window → booleans that broadcast to `[layers, heads, L, L]`. True hides.
-MaskFunction = Callable[[Window], ArrayLike]
-
-_PART_KEYS = ("zone", "layers", "heads", "top_k", "kth")
+_WHERE = ("zone", "layers", "heads")
+#: Where a function may hide.
+_CUSTOM = Zone("custom", EVERY, EVERY)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,35 +22,24 @@ class Anatomy:
     layers: int
     heads: int
     zones: tuple[str, ...] = tuple(ZONES)
+    #: Outside these cells it never attends.
+    attends: tuple[Zone, ...] = dataclasses.field(default=(ZONES["head"],), repr=False)
+    #: For each layer, how far from itself a token attends. Empty where no layer has a limit.
+    radii: tuple[int, ...] = ()
 
     def has(self, zone: Zone) -> bool:
-        """A user's zone must share cells with one of the model's."""
-        if zone.name in ZONES:
-            return zone.name in self.zones
-        # Without the zone `special`, no special token attends or is attended to.
-        rows = zone.rows if "special" in self.zones else zone.rows & ~SPECIAL
-        rows, cols = (
-            side | Role.PASSAGE if side & Role.ANSWER else side for side in (rows, zone.cols)
-        )
-        return any(rows & ZONES[name].rows and cols & ZONES[name].cols for name in self.zones)
+        is_built_in = zone.name in ZONES
+        return zone.name in self.zones if is_built_in else any(map(zone.overlaps, self.attends))
 
 
 @dataclasses.dataclass(frozen=True)
 class Part:
-    """One zone in some layers and heads. `None` stands for all of them."""
+    """An operation, and where: one zone in some layers and heads. `None` stands for all of them."""
 
     zone: Zone
     layers: tuple[int, ...] | None = None
     heads: tuple[int, ...] | None = None
-    top_k: int | None = None
-    kth: int | None = None
-
-    @property
-    def ranks(self) -> tuple[int, int] | None:
-        """The first and last rank that is hidden, from 1, unless the whole zone is."""
-        if self.top_k:
-            return 1, self.top_k
-        return (self.kth, self.kth) if self.kth else None
+    operation: Operation = HIDE
 
     @property
     def name(self) -> str:
@@ -60,17 +47,13 @@ class Part:
         for noun, chosen in (("layer", self.layers), ("head", self.heads)):
             if chosen is not None:
                 words += [noun + "s" * (len(chosen) > 1), *map(str, chosen)]
-        if self.ranks:
-            words.append(f"top {self.top_k}" if self.top_k else f"kth {self.kth}")
-        return " ".join(words)
+        return " ".join([*words, self.operation.name]).strip()
 
     def to_json(self) -> dict[str, Any]:
-        values = (self.zone.to_json(), self.layers, self.heads, self.top_k, self.kth)
-        return {
-            key: list(value) if isinstance(value, tuple) else value
-            for key, value in zip(_PART_KEYS, values, strict=True)
-            if value is not None
-        }
+        axes = {"layers": self.layers, "heads": self.heads}
+        key, value = self.operation.key, self.operation.value
+        where = {noun: list(chosen) for noun, chosen in axes.items() if chosen is not None}
+        return {"zone": self.zone.to_json(), **where, **({key: value} if key else {})}
 
     def check(self, anatomy: Anatomy) -> None:
         if not anatomy.has(self.zone):
@@ -88,13 +71,23 @@ class Part:
 
 @dataclasses.dataclass(frozen=True)
 class Condition:
-    """Hides the union of its parts, or what a user's function says."""
+    """All its parts at once."""
 
     name: str
     parts: tuple[Part, ...] = ()
-    function: MaskFunction | None = dataclasses.field(default=None, compare=False)
-    #: Whether it is a function's. Read from a run folder, it lacks the function itself.
-    custom: bool = False
+
+    @classmethod
+    def of_function(cls, name: str, function: MaskFunction | None) -> "Condition":
+        return cls(name, (Part(_CUSTOM, operation=Function(mask=function)),))
+
+    @property
+    def custom(self) -> bool:
+        return any(isinstance(part.operation, Function) for part in self.parts)
+
+    @property
+    def function(self) -> MaskFunction | None:
+        """A custom condition's, unless it was read from a run folder."""
+        return getattr(self.parts[0].operation, "mask", None) if self.parts else None
 
     @property
     def needs_answer(self) -> bool:
@@ -114,9 +107,9 @@ class Condition:
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Condition":
         """The inverse of `to_json`. What users write goes through `parse_condition`."""
-        if "custom" in stored or stored.get("parts") == []:
-            return cls(stored["name"], custom="custom" in stored)
-        return parse_condition(stored)
+        if "custom" in stored:
+            return cls.of_function(stored["name"], None)
+        return cls(stored["name"]) if stored.get("parts") == [] else parse_condition(stored)
 
     def columns(self) -> dict[str, Any]:
         """How a table of results describes this condition."""
@@ -125,15 +118,13 @@ class Condition:
             texts = ("all" if each is None else " ".join(map(str, each)) for each in chosen)
             return " + ".join(dict.fromkeys(texts))
 
-        only = self.parts[0] if len(self.parts) == 1 else None
-        zones = " + ".join(dict.fromkeys(part.zone.name for part in self.parts))
+        placed, stored = () if self.custom else self.parts, self.to_json()
         return {
             "condition": self.name,
-            "zone": "custom" if self.custom else zones,
-            "layers": listed(part.layers for part in self.parts),
-            "heads": listed(part.heads for part in self.parts),
-            "top_k": only and only.top_k,
-            "kth": only and only.kth,
+            "zone": " + ".join(dict.fromkeys(part.zone.name for part in self.parts)),
+            "layers": listed(part.layers for part in placed),
+            "heads": listed(part.heads for part in placed),
+            **{key: stored.get(key) for key in OPERATIONS},
         }
 
 
@@ -164,7 +155,7 @@ def _parse(spec: Any) -> Condition:
         raise InputError(f"A condition's name must be text, not {name!r}.")
     if set(rest) == {"mask"} and callable(rest["mask"]):
         function = rest["mask"]
-        return Condition(name or getattr(function, "__name__", "custom"), (), function, custom=True)
+        return Condition.of_function(name or getattr(function, "__name__", "custom"), function)
     specs = rest.pop("parts") if "parts" in rest else None
     if specs is not None and (rest or not isinstance(specs, list | tuple) or not specs):
         raise InputError(f'A joint condition has only a "name" and a list of "parts": {spec!r}.')
@@ -177,39 +168,32 @@ def _parse_part(spec: Any) -> Part:
     if not isinstance(spec, Mapping):
         raise InputError(f'A part looks like {{"zone": "p2q", "layers": [0]}}, not {spec!r}.')
     for key in spec:
-        if key not in _PART_KEYS:
-            raise unknown("key of a condition", key, ("name", "parts", *_PART_KEYS))
+        if key not in (*_WHERE, *OPERATIONS):
+            raise unknown("key of a condition", key, ("name", "parts", *_WHERE, *OPERATIONS))
     if "zone" not in spec:
         raise InputError(f'The condition {spec!r} names no "zone".')
-    part = Part(
-        parse_zone(spec["zone"]),
-        parse_indices(spec.get("layers"), "layers"),
-        parse_indices(spec.get("heads"), "heads"),
-        _parse_rank(spec.get("top_k"), "top_k"),
-        _parse_rank(spec.get("kth"), "kth"),
-    )
-    if part.top_k and part.kth:
-        raise InputError(f"Give top_k or kth, not both: {spec!r}.")
-    if part.ranks and part.zone.levels:
-        raise InputError("The zone 'uniform' levels the whole map, so it takes no top_k or kth.")
-    return part
+    zone = parse_zone(spec["zone"])
+    operations = [
+        kind(checked(value_type, spec[key], key))
+        for key, (kind, value_type) in OPERATIONS.items()
+        if spec.get(key) is not None
+    ]
+    keys = " or ".join(str(each.key) for each in operations)
+    if len(operations) > 1:
+        raise InputError(f"Give {keys}, not both: {spec!r}.")
+    if zone.name == "uniform":
+        if operations:
+            raise InputError(f"The zone 'uniform' levels the whole map, so it takes no {keys}.")
+        operations = [Level()]
+    layers, heads = (parse_indices(spec.get(noun), noun) for noun in ("layers", "heads"))
+    return Part(zone, layers, heads, *operations)
 
 
 def parse_indices(chosen: Any, noun: str) -> tuple[int, ...] | None:
     """Layers or heads, in order and each once. `None` stands for all."""
     if chosen is None or (isinstance(chosen, str) and chosen == "all"):
         return None
-    listed = list(chosen) if isinstance(chosen, Iterable) else [chosen]
-    if not listed or not all(map(_is_whole, listed)):
-        raise InputError(f"{noun} must list one or more whole numbers, not {chosen!r}.")
-    return tuple(sorted({int(index) for index in listed}))
-
-
-def _parse_rank(rank: Any, noun: str) -> int | None:
-    if rank is not None and not (_is_whole(rank) and 1 <= rank < 2**31):
-        raise InputError(f"{noun} must be a whole number from 1 up, not {rank!r}.")
-    return rank and int(rank)
-
-
-def _is_whole(value: Any) -> bool:
-    return isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    listed = checked(int | list[int], chosen, noun)
+    if listed == []:
+        raise InputError(f"{noun} must list one or more whole numbers.")
+    return (listed,) if isinstance(listed, int) else tuple(sorted(set(listed)))

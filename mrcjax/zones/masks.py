@@ -7,11 +7,15 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, UInt8
+from jaxtyping import Array, ArrayLike, Bool, Float, UInt8
 
 from mrcjax.errors import InputError
 from mrcjax.zones.conditions import Anatomy, Condition, Part, parse_condition
+from mrcjax.zones.effects import EFFECTS
 from mrcjax.zones.zones import ITSELF, ROLES
+
+#: Stands for minus infinity where that would turn into NaN.
+VERY_LOW = -1e30
 
 
 class _Indexable:
@@ -23,15 +27,17 @@ class _Indexable:
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class ScoreRules(_Indexable):
-    """The parts of a condition that depend on the scores: `top_k`, `kth` and `uniform`."""
+class Rule(_Indexable):
+    """A part of a condition that depends on the scores, such as `top_k` or `uniform`."""
 
-    level: Bool[Any, "*layer head"]
-    #: Each ranked part's zone, empty in the layers and heads that it leaves alone.
-    zones: UInt8[Any, "*layer head part role"]
-    ranks: Int[Any, "*layer head part 2"]
-    #: How many scores to rank: no fewer than the highest rank.
-    depth: int = dataclasses.field(metadata={"static": True})
+    #: The part's zone, empty in the layers and heads that it leaves alone.
+    table: UInt8[Any, "*layer head role"]
+    numbers: Float[Any, "*layer head number"]
+    effect: str = dataclasses.field(metadata={"static": True})
+    size: int = dataclasses.field(metadata={"static": True})
+
+
+ScoreRules = tuple[Rule, ...]
 
 
 @jax.tree_util.register_dataclass
@@ -40,15 +46,23 @@ class Hiding(_Indexable):
     """A whole condition as data, so that one compiled program serves many conditions."""
 
     table: UInt8[Any, "*layer head role"]
-    rules: ScoreRules | None
+    rules: ScoreRules = ()
 
     @classmethod
     def of(cls, condition: Condition, anatomy: Anatomy) -> "Hiding":
-        table = np.zeros((anatomy.layers, anatomy.heads, len(ROLES)), np.uint8)
-        for part in condition.parts:
-            if not (part.ranks or part.zone.levels):
-                table |= _place(part, anatomy)
-        return cls(table, _score_rules(condition.parts, anatomy))
+        table, rules = np.zeros((anatomy.layers, anatomy.heads, len(ROLES)), np.uint8), []
+        for part in () if condition.custom else condition.parts:
+            operation, placed = part.operation, place(part, anatomy)
+            if operation.effect:
+                numbers = np.tile(np.array(operation.numbers, np.float32), (*table.shape[:2], 1))
+                rules.append(Rule(placed, numbers, operation.effect, operation.size))
+            else:
+                table |= placed
+        return cls(table, tuple(sorted(rules, key=lambda rule: list(EFFECTS).index(rule.effect))))
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.table.any() or any(rule.table.any() for rule in self.rules))
 
     def mask(self, roles: UInt8[ArrayLike, " token"]) -> "Mask":
         return Mask(cells(self.table, roles), self.rules)
@@ -60,42 +74,28 @@ class Mask(_Indexable):
     """A condition applied to one window."""
 
     hidden: Bool[Any, "*layer head row col"]
-    rules: ScoreRules | None
+    rules: ScoreRules = ()
+
+    def mask(self, roles: UInt8[ArrayLike, " token"]) -> "Mask":
+        return self
 
 
-def _place(part: Part, anatomy: Anatomy) -> UInt8[np.ndarray, "layer head role"]:
+def place(part: Part, anatomy: Anatomy) -> UInt8[np.ndarray, "layer head role"]:
+    """A part's zone in its own layers and heads."""
     table = np.zeros((anatomy.layers, anatomy.heads, len(ROLES)), np.uint8)
     where = np.ix_(part.layers or range(anatomy.layers), part.heads or range(anatomy.heads))
     table[where] = part.zone.table
     return table
 
 
-def _score_rules(parts: Sequence[Part], anatomy: Anatomy) -> ScoreRules | None:
-    ranked = [part for part in parts if part.ranks]
-    levelled = [part for part in parts if part.zone.levels]
-    if not (ranked or levelled):
-        return None
-    shape = anatomy.layers, anatomy.heads
-    level = np.zeros(shape, bool)
-    for part in levelled:
-        level |= _place(part, anatomy).any(-1)
-    zones = np.zeros((*shape, len(ranked), len(ROLES)), np.uint8)
-    ranks = np.zeros((*shape, len(ranked), 2), np.int32)
-    for index, part in enumerate(ranked):
-        zones[:, :, index], ranks[:, :, index] = _place(part, anatomy), np.array(part.ranks)
-    # Rounded up, so that neighbouring ranks share a compiled program.
-    depth = max(16, 1 << (int(ranks.max(initial=1)) - 1).bit_length())
-    return ScoreRules(level, zones, ranks, depth)
-
-
 def cells(
-    table: UInt8[ArrayLike, "*map role"], roles: UInt8[ArrayLike, " token"]
+    table: UInt8[ArrayLike, "*map role"], roles: UInt8[ArrayLike, " token"], xp: Any = jnp
 ) -> Bool[Array, "*map row col"]:
     """The cells that a zone's table covers in a window. Padding lies in no zone."""
-    table, roles = jnp.asarray(table), jnp.asarray(roles, jnp.uint8)
-    has_role = (roles[:, None] >> jnp.arange(len(ROLES), dtype=jnp.uint8)) & 1
-    columns = jnp.bitwise_or.reduce(table[..., None, :] * has_role, axis=-1)
-    flags = roles | jnp.eye(len(roles), dtype=jnp.uint8) * ITSELF
+    table, roles = xp.asarray(table), xp.asarray(roles, np.uint8)
+    has_role = (roles[:, None] >> xp.arange(len(ROLES), dtype=np.uint8)) & 1
+    columns = xp.bitwise_or.reduce(table[..., None, :] * has_role, axis=-1)
+    flags = roles | xp.eye(len(roles), dtype=np.uint8) * ITSELF
     return (columns[..., None] & flags) != 0
 
 
@@ -121,7 +121,7 @@ def zone_mask(
 
 def score_rules(condition: Any, anatomy: Anatomy) -> ScoreRules | None:
     """A condition's `top_k`, `kth` and `uniform` parts, for the network's `rules` argument."""
-    return Hiding.of(parse_condition(condition, anatomy), anatomy).rules
+    return Hiding.of(parse_condition(condition, anatomy), anatomy).rules or None
 
 
 def dense_mask(
@@ -138,30 +138,13 @@ def apply_masks(
     scores: Float[Array, "head row col"],
     absent: Bool[Array, "#head #row col"],
     roles: UInt8[Array, " token"],
-    masks: Sequence[Mask],
+    masks: Sequence[Mask | Hiding],
 ) -> tuple[Float[Array, "head row col"], Bool[Array, "#head #row col"]]:
-    """One layer's scores and hidden cells. Each mask ranks among what the earlier ones leave."""
+    """One layer's scores and hidden cells. Each mask acts on what the earlier ones leave."""
     hidden = absent
-    for mask in masks:
+    for mask in (each.mask(roles) for each in masks):
         before, hidden = hidden, hidden | mask.hidden
-        if rules := mask.rules:
-            for part in range(rules.zones.shape[-2]):
-                zone = cells(rules.zones[:, part], roles) & ~before
-                hidden |= _ranked(scores, zone, rules.ranks[:, part], rules.depth)
-            scores = jnp.where(rules.level[:, None, None], 0.0, scores)
+        for rule in mask.rules:
+            zone = cells(rule.table, roles) & ~before
+            scores, hidden = EFFECTS[rule.effect](scores, hidden, zone, rule.numbers, rule.size)
     return scores, hidden
-
-
-def _ranked(
-    scores: Float[Array, "head row col"],
-    zone: Bool[Array, "head row col"],
-    ranks: Int[Array, "head 2"],
-    depth: int,
-) -> Bool[Array, "head row col"]:
-    flat = jnp.where(zone, jax.lax.stop_gradient(scores), -jnp.inf).reshape(len(scores), -1)
-    # `top_k` is stable, so ties go to the lowest index.
-    best, index = jax.lax.top_k(flat, min(depth, flat.shape[1]))
-    rank = jnp.arange(1, best.shape[1] + 1)
-    chosen = (ranks[:, :1] <= rank) & (rank <= ranks[:, 1:]) & (best > -jnp.inf)
-    head = jnp.arange(len(scores))[:, None]
-    return jnp.zeros(flat.shape, bool).at[head, index].set(chosen).reshape(scores.shape)

@@ -14,7 +14,7 @@ ROLES = {str(role.name).lower(): role for role in Role}
 ITSELF = 1 << len(ROLES)
 
 SPECIAL = Role.CLS | Role.MID_SEP | Role.END_SEP
-_EVERY = SPECIAL | Role.QUESTION | Role.PASSAGE
+EVERY = SPECIAL | Role.QUESTION | Role.PASSAGE
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,14 +25,17 @@ class Zone:
     rows: Role
     cols: Role
     diagonal: bool = False
-    #: Gives all cells one score, where other zones hide them.
-    levels: bool = False
 
     @property
     def table(self) -> UInt8[np.ndarray, " role"]:
         """For each role of a row, the flags of its columns. Zones unite by a bitwise or."""
         columns = ITSELF if self.diagonal else self.cols.value
         return np.array([columns if role & self.rows else 0 for role in Role], np.uint8)
+
+    def overlaps(self, other: "Zone") -> bool:
+        """Going by rows and columns. The answer lies in the passage."""
+        sides = (self.rows, other.rows), (self.cols, other.cols)
+        return all((one | Role.PASSAGE if one & Role.ANSWER else one) & two for one, two in sides)
 
     def to_json(self) -> Any:
         if self.name in ZONES:
@@ -47,14 +50,14 @@ ZONES = {
         Zone("q2p", SPECIAL | Role.QUESTION, Role.PASSAGE),
         Zone("p2q", SPECIAL | Role.PASSAGE, Role.QUESTION),
         Zone("p2", Role.PASSAGE, Role.PASSAGE),
-        Zone("all", _EVERY, Role.QUESTION | Role.PASSAGE),
-        Zone("cls", _EVERY, Role.CLS),
-        Zone("mid_sep", _EVERY, Role.MID_SEP),
-        Zone("end_sep", _EVERY, Role.END_SEP),
-        Zone("special", _EVERY, SPECIAL),
-        Zone("diagonal", _EVERY, _EVERY, diagonal=True),
-        Zone("head", _EVERY, _EVERY),
-        Zone("uniform", _EVERY, _EVERY, levels=True),
+        Zone("all", EVERY, Role.QUESTION | Role.PASSAGE),
+        Zone("cls", EVERY, Role.CLS),
+        Zone("mid_sep", EVERY, Role.MID_SEP),
+        Zone("end_sep", EVERY, Role.END_SEP),
+        Zone("special", EVERY, SPECIAL),
+        Zone("diagonal", EVERY, EVERY, diagonal=True),
+        Zone("head", EVERY, EVERY),
+        Zone("uniform", EVERY, EVERY),
     )
 }
 FOUR_ZONES = ("q2", "q2p", "p2q", "p2")

@@ -36,7 +36,7 @@ def usual_rate(condition):
     for part in condition.parts:
         depth = 1 if part.layers is None else 0.6 ** (1 + part.layers[0])
         width = 1 if part.heads is None else 0.5 ** (1 + part.heads[0])
-        rate += _RATES.get(part.zone.name, 0) * depth * width / (part.kth or 1)
+        rate += _RATES.get(part.zone.name, 0) * depth * width / part.operation.least_cells
     return rate
 
 

@@ -1,3 +1,5 @@
+import functools
+
 import jax
 import numpy as np
 import pytest
@@ -5,10 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mrcjax import Decoding, Effort, Role, Windowing, load_model
+from mrcjax.data.metrics import Metric
 from mrcjax.engine.base import Launcher, Tiling
 from mrcjax.engine.fast import FastEngine
 from mrcjax.engine.pool import DevicePool, Task, choose_engine
+from mrcjax.models import blocks
 from mrcjax.prompts.windows import pad
+from mrcjax.readouts.spans import SpanReadout
 from mrcjax.zones.conditions import BASELINE, Condition
 from mrcjax.zones.masks import Hiding
 from mrcjax.zones.sweeps import list_conditions
@@ -34,7 +39,9 @@ PARTS = st.lists(FIXED, min_size=1, max_size=3) | st.tuples(
     RANKED, st.lists(FIXED | LEVELLED, max_size=2)
 ).map(lambda parts: [parts[0], *parts[1]])
 SIZES = st.lists(st.tuples(st.integers(0, 9), st.integers(1, 75)), min_size=1, max_size=5)
-NO_ANSWER = Decoding(no_answer=True)
+NO_ANSWER, ALWAYS = (
+    SpanReadout(Decoding(no_answer=each), Metric("squad")) for each in (True, False)
+)
 #: Small, so that a few windows fill several batches; and with groups, as on an accelerator.
 TILINGS = [Tiling(256, 64, 1, (64, 96)), Tiling(384, 128, 3, (96,))]
 
@@ -43,9 +50,10 @@ def windows_of(model, sizes):
     words, rng = tiny.vocabulary()[-200:-10], np.random.RandomState(len(sizes))
     windows = []
     for asked, told in sizes:
-        passage = rng.choice(words, told)
+        # No word twice: without absolute positions, equal words would tie for a rank.
+        question, passage = np.split(rng.choice(words, asked + told, replace=False), [asked])
         answer = " ".join(passage[told // 2 :][:2])
-        each = tiny.example(" ".join(rng.choice(words, asked)), " ".join(passage), answer)
+        each = tiny.example(" ".join(question), " ".join(passage), answer)
         windows += model.windows(each)
     return windows
 
@@ -83,24 +91,42 @@ def check(spans, network, windows, conditions, no_answer):
             assert not no_answer or null == pytest.approx(true_null, abs=2e-3), condition
 
 
+@pytest.fixture(scope="module")
+def model_of(tmp_path_factory):
+    @functools.cache
+    def model_of(family):
+        config = tiny.FAMILIES.get(family, {})
+        return load_model(tiny.write_model(tmp_path_factory.mktemp(family), **config))
+
+    return model_of
+
+
 @pytest.mark.parametrize(
-    ("tiling", "no_answer", "trained"),
-    [(TILINGS[0], False, None), (TILINGS[1], True, {"zone": "p2q", "layers": [0, 2]})],
+    ("family", "tiling", "no_answer", "trained"),
+    [
+        ("bert", TILINGS[0], False, None),
+        ("bert", TILINGS[1], True, {"zone": "p2q", "layers": [0, 2]}),
+        ("modernbert", TILINGS[1], True, None),
+        ("deberta-v2", TILINGS[1], False, None),
+        ("deberta-v3", Tiling(256, 64, 1, (96,)), True, None),
+    ],
 )
 @settings(max_examples=25)
 @given(specs=st.lists(PARTS, min_size=1, max_size=8), sizes=SIZES)
-def test_the_fast_engine_meets_the_definition(tiny_model, tiling, no_answer, trained, specs, sizes):
-    network, windows = tiny_model.adding_mask(trained).network, windows_of(tiny_model, sizes)
+def test_the_fast_engine_meets_the_definition(
+    model_of, family, tiling, no_answer, trained, specs, sizes
+):
+    model = model_of(family)
+    network, windows = model.adding_mask(trained).network, windows_of(model, sizes)
     named = [{"name": str(at), "parts": parts} for at, parts in enumerate(specs)]
     conditions = list_conditions(named, network.anatomy)
-    engine = FastEngine(network, conditions, Decoding(no_answer=no_answer), tiling)
+    engine = FastEngine(network, conditions, NO_ANSWER if no_answer else ALWAYS, tiling)
     check(decode(engine, windows), network, windows, conditions, no_answer)
 
 
 @pytest.mark.parametrize("engine", ["fast", "dense"])
-def test_both_engines_meet_it_on_every_named_sweep_with_shared_layers(tmp_path, engine):
-    config = {"model_type": "albert", "embedding_size": 8, "num_hidden_groups": 1}
-    model = load_model(tiny.write_model(tmp_path, **config)).adding_mask({"zone": "p2", "top_k": 2})
+def test_both_engines_meet_it_on_every_named_sweep_with_shared_layers(model_of, engine):
+    model = model_of("albert").adding_mask({"zone": "p2", "top_k": 2})
     conditions = list_conditions(
         "layers,heads,grid,each_head,zones,topk,kth,special", model.anatomy
     )
@@ -113,7 +139,7 @@ def test_both_engines_meet_it_on_every_named_sweep_with_shared_layers(tmp_path, 
 @given(sizes=SIZES, seed=st.integers(0, 99))
 def test_a_pair_does_not_depend_on_its_batch(tiny_model, sizes, seed):
     conditions = list_conditions("grid", tiny_model.anatomy)
-    engine = FastEngine(tiny_model.network, conditions, Decoding(no_answer=False), TILINGS[0])
+    engine = FastEngine(tiny_model.network, conditions, ALWAYS, TILINGS[0])
     windows = windows_of(tiny_model, sizes)
     wanted = np.random.RandomState(seed).rand(len(windows), len(conditions)) < 0.3
     alone = np.concatenate([decode(engine, [window]) for window in windows])
@@ -140,7 +166,7 @@ def test_a_condition_that_hides_no_cell_changes_nothing_at_all_in_bfloat16(tiny_
 
 def test_a_grid_takes_about_half_the_arithmetic_of_whole_passes_or_less(tiny_model):
     conditions = list_conditions("grid", tiny_model.anatomy)
-    engine = FastEngine(tiny_model.network, conditions, Decoding(), TILINGS[0])
+    engine = FastEngine(tiny_model.network, conditions, ALWAYS, TILINGS[0])
     flops = engine.flops(*windows_of(tiny_model, [(8, 70)]))
     assert flops.mean() < flops[0] / 2
     skipped = {
@@ -203,3 +229,44 @@ def test_a_batch_is_no_larger_than_its_work(tiny_model, engine):
         chosen = choose_engine(tiny_model.network, conditions, NO_ANSWER, effort, 64, "cpu")
         found.append(decode(chosen, windows))
     np.testing.assert_array_equal(*found)
+
+
+def far_apart(window):
+    """In the tiny ModernBERT's two local layers, all that lies outside their windows."""
+    place, hidden = np.arange(len(window)), np.zeros((tiny.LAYERS, 1, 1, 1), bool)
+    hidden[1:] = True
+    return hidden & (abs(place[:, None] - place) > 4)
+
+
+@pytest.mark.parametrize("engine", ["fast", "dense"])
+def test_cells_outside_a_local_window_change_nothing_at_all(model_of, engine):
+    model, distant = model_of("modernbert"), {"rows": ["answer"], "cols": ["question"]}
+    # Two question tokens reach 3 and 2 of the passage's, past the separator.
+    near = {"zone": {"rows": ["passage"], "cols": ["question"]}, "layers": [1]}
+    idle = [
+        {"zone": distant, "layers": [1, 2]},
+        near | {"kth": 6},
+        *[far_apart] * (engine == "dense"),
+    ]
+    live = [{"zone": distant, "layers": [0]}, near | {"kth": 5}]
+    conditions = list_conditions(idle + live, model.anatomy)
+    chosen = choose_engine(model.network, conditions, NO_ANSWER, Effort(engine=engine), 64, "cpu")
+    (window,) = model.windows(tiny.example("who is", "a " * 20 + "b c", "b"))
+    (found,) = decode(chosen, [window])
+    assert (found[1:-2] == found[0]).all()
+    assert (found[-2:] != found[0]).any(1).all()
+    assert not chosen.flops(window)[1:3].any()
+
+
+@pytest.mark.parametrize("family", ["modernbert", "deberta-v3"])
+def test_heads_that_take_turns_give_what_they_give_at_once(model_of, family, monkeypatch):
+    model = model_of(family)
+    spec = {"parts": [{"zone": "p2q", "heads": [1]}, {"zone": "p2", "top_k": 3, "heads": [0]}]}
+    conditions, windows = list_conditions([spec], model.anatomy), windows_of(model, [(3, 40)])
+    with monkeypatch.context() as patch:
+        patch.setattr(blocks, "_LONGEST_AT_ONCE", 8)
+        # A length of its own, so that these programs serve no other test.
+        found = decode(
+            FastEngine(model.network, conditions, ALWAYS, Tiling(80, 80, 1, (80,))), windows
+        )
+    check(found, model.network, windows, conditions, no_answer=False)

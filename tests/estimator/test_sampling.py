@@ -60,7 +60,7 @@ def test_conditions_added_later_are_steered_too(tiny_model, sample, tmp_path):
 def test_no_example_is_screened_twice_and_the_wait_shows(sweep, monkeypatch):
     screened, updates, risk = [], [], ratings_module.risk
     monkeypatch.setattr(
-        ratings_module, "risk", lambda sensitivities: (screened.append(1), risk(sensitivities))[1]
+        ratings_module, "risk", lambda *given: (screened.append(1), risk(*given))[1]
     )
     monkeypatch.setattr(scheduler, "_PILOT", 4)
     sweep(budget=0.3, limit=10, progress=updates.append)

@@ -39,7 +39,7 @@ def test_by_default_each_zone_is_hidden_in_all_layers_and_in_each(explained):
 
 
 def test_the_maps_are_the_networks_own(explained, reading):
-    np.testing.assert_allclose(explained.attention, reading.attention, atol=1e-5)
+    np.testing.assert_allclose(explained.attention, reading.maps, atol=1e-5)
 
 
 def test_answers_over_several_windows_are_those_of_a_sweep(tiny_model, long_passage, tmp_path):

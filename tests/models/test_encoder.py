@@ -3,9 +3,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from mrcjax import score_rules, zone_mask
-from mrcjax.models.network import Backward, Noise
+from mrcjax import load_model, score_rules, zone_mask
+from mrcjax.models.arithmetic import Noise
+from mrcjax.models.network import Backward
 from mrcjax.prompts.windows import pad
+from tests import tiny
 
 forward = jax.jit(lambda network, *inputs: network(*inputs))
 attention = jax.jit(lambda network, *inputs: network.attention(*inputs))
@@ -52,14 +54,16 @@ def test_a_user_can_vmap_over_masks_and_take_gradients(tiny_model, window):
     assert not with_all_hidden.any()
 
 
-def test_a_rolled_and_recomputed_stack_gives_the_same_gradients(tiny_model, window):
+@pytest.mark.parametrize("family", ["albert", "modernbert", "deberta-v2"])
+def test_a_rolled_and_recomputed_stack_gives_the_same_gradients(tmp_path, window, family):
     mask = {"parts": [{"zone": "p2q", "layers": [1]}, {"zone": "p2", "top_k": 3, "layers": [2]}]}
 
     def logit(network, backward):
         noise = Noise(jnp.uint32(1))
         return network.read(window.ids, *network.masks(window.roles), noise, backward).logits[20, 0]
 
-    network = tiny_model.adding_mask(mask).network
+    model = load_model(tiny.write_model(tmp_path, **tiny.FAMILIES[family]))
+    network = model.adding_mask(mask).network
     plain, rolled = (
         jax.tree.leaves(jax.jit(jax.grad(logit), static_argnums=1)(network, Backward(both, both)))
         for both in (False, True)

@@ -7,7 +7,8 @@ import pandas as pd
 
 from mrcjax.data.examples import Example
 from mrcjax.pages.explain.explanation import Explanation
-from mrcjax.prompts.windows import Tokens, Windowing
+from mrcjax.prompts.pairs import Windowing
+from mrcjax.prompts.windows import Tokens
 from mrcjax.zones.conditions import Anatomy
 from mrcjax.zones.sweeps import list_conditions
 

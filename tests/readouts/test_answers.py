@@ -3,8 +3,7 @@ import pytest
 
 from mrcjax import Decoding, InputError, Role, Windowing
 from mrcjax.data.metrics import metric_for
-from mrcjax.readouts.answers import answer_columns
-from mrcjax.readouts.spans import best_span
+from mrcjax.readouts.spans import SpanReadout
 from tests.tiny import example
 
 ROLES = np.array(
@@ -14,7 +13,8 @@ ROLES = np.array(
 
 def span(starts, ends, gold=(-1, -1), **decoding):
     logits = np.column_stack([starts, ends]).astype("f4")
-    return np.asarray(best_span(logits, ROLES, np.array(gold), Decoding(**decoding))).tolist()
+    readout = SpanReadout(Decoding(**decoding), metric_for("en"))
+    return np.asarray(readout.read(logits, ROLES, np.array(gold))).tolist()
 
 
 def test_a_span_lies_in_the_passage_runs_forward_and_is_not_too_long():
@@ -36,7 +36,7 @@ def answer(tiny_model):
 
     def answer(first, second, **decoding):
         spans = np.array([[first], [second]], float)
-        columns = answer_columns(windows, spans, Decoding(**decoding), metric_for("zh"))
+        columns = SpanReadout(Decoding(**decoding), metric_for("zh")).answers(windows, spans)
         return {name: values[0] for name, values in columns.items()}
 
     return answer

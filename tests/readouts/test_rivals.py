@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 
-from mrcjax import Role
+from mrcjax import Decoding, Role
 from mrcjax.data.metrics import metric_for
 from mrcjax.estimator.ratings import risk
 from mrcjax.estimator.screen import Sensitivity
-from mrcjax.models.network import VERY_LOW
-from mrcjax.readouts.rivals import find_contest
+from mrcjax.readouts.span_rivals import find_contest
+from mrcjax.readouts.spans import SpanReadout
+from mrcjax.zones.masks import VERY_LOW
 from tests import tiny
 
 PASSAGE = "the river and the lake " + "a b c " * 10 + "city"
@@ -48,7 +49,10 @@ def test_a_wrong_answer_is_measured_against_the_gold_one_however_low_it_ranks(co
 
 def risk_of(*contests, shift=0.0):
     ones = np.ones((1, len(contests[0].margins)))
-    return risk([Sensitivity(each, shift * ones, ones) for each in contests])[0]
+    return risk(
+        SpanReadout(Decoding(), metric_for("en")),
+        [Sensitivity(each, shift * ones, ones) for each in contests],
+    )[0]
 
 
 def test_another_window_is_a_risk_as_far_as_it_is_close_and_scores_otherwise(contest):

@@ -17,7 +17,39 @@ _SIZES = {
     "max_position_embeddings": 98,
     "initializer_range": 0.3,
 }
+_MODERN = _SIZES | {"num_hidden_layers": 4, "local_attention": 12, "pad_token_id": 0}
+#: The switches of the published v3 models and of mDeBERTa.
+_DEBERTA = _SIZES | {
+    "relative_attention": True,
+    "position_biased_input": False,
+    "position_buckets": 16,
+    "pos_att_type": "p2c|c2p",
+    "share_att_key": True,
+    "norm_rel_ebd": "layer_norm",
+}
 FAMILIES = {
+    "camembert": ("camembert", _SIZES),
+    "modernbert": ("modernbert", _MODERN),
+    "modernbert-biased": (
+        "modernbert",
+        _MODERN
+        | dict.fromkeys(("attention_bias", "mlp_bias", "norm_bias", "classifier_bias"), True)
+        | {"global_attn_every_n_layers": 2, "local_rope_theta": 50.0, "global_rope_theta": 700.0}
+        | {"hidden_activation": "silu", "classifier_activation": "silu", "local_attention": 7},
+    ),
+    "deberta-v3": ("deberta-v2", _DEBERTA),
+    "deberta-v2": (
+        "deberta-v2",
+        _DEBERTA | {"conv_kernel_size": 3, "conv_act": "gelu", "attention_head_size": 8},
+    ),
+    "deberta-own-projections": (
+        "deberta-v2",
+        _SIZES
+        | {"relative_attention": True, "max_relative_positions": 20, "type_vocab_size": 2}
+        | {"pos_att_type": ["c2p", "p2c"]},
+    ),
+    "deberta-one-term": ("deberta-v2", _DEBERTA | {"pos_att_type": ["p2c"]}),
+    "deberta-absolute": ("deberta-v2", _SIZES),
     "bert": ("bert", _SIZES),
     "distilbert": (
         "distilbert",
@@ -46,6 +78,8 @@ def write_checkpoint(folder, family):
         for weight in model.parameters():
             if weight.ndim == 1:
                 weight += 0.2 * torch.randn_like(weight)
+            elif kind == "modernbert":  # it scales some first weights down
+                weight.normal_(0, 0.3)
     model.save_pretrained(folder)
     (folder / "vocab.txt").write_text("\n".join(words))
     return folder
@@ -61,8 +95,11 @@ def load(folder):
 
 def logits(model, ids, roles, mask=None):
     """`[window, token, 2]`, for `mask` of `[window, layer, head, row, col]`."""
-    inputs = {"input_ids": torch.tensor(ids).long(), "attention_mask": torch.tensor(roles != 0)}
-    if model.config.model_type in ("bert", "electra", "albert"):
+    inputs = {
+        "input_ids": torch.tensor(ids).long(),
+        "attention_mask": torch.tensor(roles != 0).long(),
+    }
+    if model.config.model_type in ("bert", "electra", "albert", "deberta-v2"):
         inputs["token_type_ids"] = torch.tensor((roles & (Role.PASSAGE | Role.END_SEP)) != 0).long()
     with contextlib.nullcontext() if mask is None else _hiding(mask):
         output = model(**inputs)
@@ -75,7 +112,8 @@ def _hiding(mask):
     layers, softmax = iter(torch.tensor(np.array(mask)).unbind(1)), torch.nn.functional.softmax
 
     def masked(scores, **options):
-        hidden = next(layers)
+        # What the model hides by itself must stay hidden in a row that has nothing else left.
+        hidden = next(layers) | (scores < -1e30)
         return softmax(scores.masked_fill(hidden, -1e30), **options) * ~hidden
 
     torch.nn.functional.softmax = masked

@@ -4,11 +4,13 @@ import pytest
 import torch
 
 import mrcjax
+from mrcjax.models.deberta import RelativeArchitecture
 from mrcjax.models.loading import describe_model, load_weights
 from mrcjax.models.model import save_model
 from mrcjax.prompts.windows import pad
 from tests.reference import pytorch
 
+NEWER = ("modernbert", "deberta")
 forward = jax.jit(lambda network, *inputs: jax.vmap(network)(*inputs))
 
 
@@ -42,8 +44,36 @@ def test_logits_match_pytorch_masked_and_not_and_after_saving(tmp_path, sample, 
     assert_close(plain, pytorch.logits(pytorch.load(tmp_path / "ours"), ids, roles), roles)
 
 
-def test_pytorch_gives_a_pruned_folder_the_logits_of_the_head_mask(tmp_path, sample):
-    model = mrcjax.load_model(pytorch.write_checkpoint(tmp_path / "whole", "distilbert"))
+@pytest.mark.parametrize("masked", [False, True])
+@pytest.mark.parametrize("family", [each for each in pytorch.FAMILIES if each.startswith(NEWER)])
+def test_gradients_match_pytorch(tmp_path, sample, family, masked):
+    folder = pytorch.write_checkpoint(tmp_path, family)
+    model, theirs = mrcjax.load_model(folder), pytorch.load(folder)
+    ids, roles = batch_of(model, sample)
+    rng, anatomy = np.random.RandomState(0), model.anatomy
+    mask = rng.rand(len(ids), anatomy.layers, anatomy.heads, 96, 96) < 0.3 if masked else None
+    weights = np.float32(rng.randn(*roles.shape, 2) * (roles != 0)[..., None] / 20)
+    gradients = jax.jit(jax.grad(lambda net: (forward(net, ids, roles, mask) * weights).sum()))
+    (pytorch.logits(theirs, ids, roles, mask) * torch.tensor(weights)).sum().backward()
+    ours, expected = gradients(model.network).tensors(), dict(theirs.named_parameters())
+    assert ours.keys() == expected.keys()
+    for name, weight in expected.items():
+        np.testing.assert_allclose(ours[name], weight.grad, atol=1e-4, err_msg=name)
+        assert name.endswith("bias") or weight.grad.abs().max() > 1e-3, name
+
+
+def test_debertas_buckets_are_transformers_at_every_distance():
+    from transformers.models.deberta_v2.modeling_deberta_v2 import make_log_bucket_position
+
+    shape = RelativeArchitecture("deberta-v2", *[1] * 6, buckets=256, farthest=512)
+    distances = np.arange(-2048, 2049)
+    theirs = make_log_bucket_position(torch.tensor(distances), 256, 512).long()
+    assert shape.rows_of(distances).tolist() == (theirs + 256).clamp(0, 511).tolist()
+
+
+@pytest.mark.parametrize("family", ["distilbert", "modernbert", "deberta-v2"])
+def test_pytorch_gives_a_pruned_folder_the_logits_of_the_head_mask(tmp_path, sample, family):
+    model = mrcjax.load_model(pytorch.write_checkpoint(tmp_path / "whole", family))
     ids, roles = batch_of(model, sample)
     masked = model.adding_mask({"zone": "head", "layers": [0, 2], "heads": [1]})
     network = masked.network.without_heads([(0, 1), (2, 1)])

@@ -37,7 +37,7 @@ def test_loss_gradients_and_ten_steps_match_pytorchs_adamw(tmp_path, sample, mas
     recipe = mrcjax.Recipe(batch_size=4, learning_rate=1e-3, weight_decay=0.3, dropout=False)
     # Some gradients are zero but for rounding, and Adam would blow that up to whole steps.
     recipe = dataclasses.replace(recipe, warmup=0.2, epsilon=1e-4)
-    batches = Batches(sample.examples, model.tokenizer, mrcjax.Windowing(length=96), 4, seed=0)
+    batches = Batches(sample.examples, model, mrcjax.Windowing(length=96), 4, seed=0)
     shardings = devices.Shardings(devices.make_mesh())
     trainer = Trainer(model.network, recipe, mrcjax.Loop(microbatch=2), STEPS, shardings, None)
     state = trainer.new_state(model.network)

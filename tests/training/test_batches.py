@@ -14,7 +14,7 @@ EXAMPLES = [example("who", "a " * (n % 60) + f"b{n}", f"b{n}", id=f"q{n}") for n
 @pytest.fixture
 def batches(tiny_model):
     def batches(examples=EXAMPLES, seed=0):
-        return Batches(examples, tiny_model.tokenizer, Windowing(length=96), 8, seed)
+        return Batches(examples, tiny_model, Windowing(length=96), 8, seed)
 
     return batches
 

@@ -2,9 +2,10 @@ import json
 
 import pytest
 
-from mrcjax import InputError
+from mrcjax import InputError, Role
 from mrcjax.zones.conditions import Anatomy, Condition, parse_condition
 from mrcjax.zones.sweeps import list_conditions
+from mrcjax.zones.zones import Zone
 
 BASE = Anatomy(12, 12)
 
@@ -65,10 +66,10 @@ def test_a_condition_survives_json(spec):
         ([{"zone": "p2", "layers": [12]}], "Layer 12 is out of range"),
         ([{"zone": "p2", "heads": [-1]}], "Head -1 is out of range"),
         ([{"zone": "p2", "heads": []}], "one or more"),
-        ([{"zone": "p2", "layers": [1.5]}], "whole numbers"),
+        ([{"zone": "p2", "layers": [1.5]}], "whole number"),
         ([{"zone": "p2", "top_k": 0}], "from 1 up"),
         ([{"zone": "p2", "top_k": 1, "kth": 1}], "not both"),
-        ([{"zone": "uniform", "kth": 1}], "takes no top_k"),
+        ([{"zone": "uniform", "kth": 1}], "takes no kth"),
         ([{"zone": {"rows": ["query"], "cols": ["cls"]}}], "Unknown role 'query'"),
         ([{"layers": [1]}], 'names no "zone"'),
         ([{"parts": []}], "list of"),
@@ -86,7 +87,7 @@ def test_a_bad_condition_is_refused_with_the_cause(specs, cause):
     ("rows", "cols"), [("passage", "passage"), ("answer", "answer"), ("cls", "question")]
 )
 def test_a_users_zone_in_which_the_model_never_attends_is_refused(rows, cols):
-    across = Anatomy(1, 1, zones=("q2p", "p2q"))
+    across = Anatomy(1, 1, ("q2p", "p2q"), attends=(Zone("p2q", Role.PASSAGE, Role.QUESTION),))
     with pytest.raises(InputError, match=r"has no zone .* only q2p and p2q"):
         parse_condition({"zone": {"rows": [rows], "cols": [cols]}}, across)
     assert parse_condition({"zone": {"rows": ["answer"], "cols": ["question", cols]}}, across).parts

@@ -6,6 +6,7 @@ import dataclasses
 from mrcjax.analysis.groups import RunGroup
 from mrcjax.pages.wording import spans
 from mrcjax.zones.conditions import Part
+from mrcjax.zones.operations import HIDE, Hide, Kth, Level, TopK
 from mrcjax.zones.zones import ZONES
 
 #: Fewer conditions of a kind read better as rows of a table.
@@ -43,7 +44,7 @@ def lay_out(group: RunGroup) -> Layout:
     model = group.header.model
     found: dict[tuple[str, str], dict[tuple[str | int, int], int]] = collections.defaultdict(dict)
     for row, condition in enumerate(group.conditions):
-        if len(condition.parts) == 1:
+        if len(condition.parts) == 1 and not condition.custom:
             kind, detail, place = _place(condition.parts[0], model.layers, model.heads)
             found[kind, detail].setdefault(place, row)
     spreads = [
@@ -63,24 +64,25 @@ def _place(part: Part, all_layers: int, all_heads: int) -> tuple[str, str, tuple
     # Naming every layer is naming none, as for BiDAF's only one.
     layers = () if len(part.layers or ()) == all_layers else part.layers or ()
     heads = () if len(part.heads or ()) == all_heads else part.heads or ()
-    zone = part.zone.name
+    zone, operation = part.zone.name, part.operation
     in_layers, in_heads = layers and spans("layer", layers), heads and spans("head", heads)
-    ranked = f"top {part.top_k}" if part.top_k else part.kth and f"rank {part.kth}"
+    ranked = f"rank {operation.value}" if isinstance(operation, Kth) else operation.name
 
     def detail(*words: object) -> str:
         return ", ".join(str(word) for word in words if word)
 
     if len(layers) == 1 and len(heads) == 1:
-        if part.zone == ZONES["head"] and not part.ranks:
+        if part.zone == ZONES["head"] and operation == HIDE:
             return "each_head", "", (heads[0], layers[0])
         return "grid", detail(zone, ranked), (heads[0], layers[0])
     if len(layers) == 1:
         return "layers", detail(in_heads, ranked), (zone, layers[0])
     if len(heads) == 1:
         return "heads", detail(in_layers, ranked), (zone, heads[0])
-    if part.kth:
-        return "ranks", detail(in_layers, in_heads), (zone, part.kth)
-    return "" if layers or heads else "whole", "", (zone, part.top_k or 0)
+    if isinstance(operation, Kth):
+        return "ranks", detail(in_layers, in_heads), (zone, operation.value)
+    is_whole = not (layers or heads) and isinstance(operation, TopK | Hide | Level)
+    return "whole" if is_whole else "", "", (zone, operation.value or 0)
 
 
 def zone_order(zone: str | int) -> int:

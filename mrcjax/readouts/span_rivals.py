@@ -1,15 +1,16 @@
 """A window's best span, and the rivals that would change its EM or F1 if they won."""
 
 import dataclasses
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy import special
 
 from mrcjax.data.metrics import Metric
-from mrcjax.models.network import VERY_LOW
 from mrcjax.prompts.windows import Window
-from mrcjax.settings import Decoding
+from mrcjax.readouts.base import Margin
+from mrcjax.zones.masks import VERY_LOW
 
 #: Near rivals overlap the best span, and far ones do not. They need a gradient each: a near
 #: rival mostly shares the best span's fate, so its margin says nothing of a far one.
@@ -34,8 +35,22 @@ class Contest:
     slopes: Float[np.ndarray, "kind token edge"]
 
 
-def count_kinds(decoding: Decoding) -> int:
-    return NO_ANSWER + bool(decoding.no_answer)
+def margins(contests: Sequence[Contest]) -> Iterator[Margin]:
+    """The best span of all windows stands against their rivals, and the lowest "no answer"."""
+    top = int(np.argmax([each.best_score for each in contests]))
+    surest = int(np.argmin([each.no_answer_score for each in contests]))
+    best, no_answer = contests[top], contests[surest].no_answer_score
+    for at, own in enumerate(contests):
+        behind = max(best.best_score, no_answer) - own.best_score
+        for kind in (NEAR, FAR):
+            yield Margin(own.margins[kind] + behind, own.metric_changes[kind], {(at, kind): 1})
+        if between := np.abs(own.outcome - best.outcome).max():
+            # The lead over far rivals stands in for a window's best score.
+            yield Margin(behind, between, {(top, FAR): 1, (at, FAR): -1})
+    if len(best.margins) > NO_ANSWER:
+        lead = best.best_score - no_answer
+        terms = {(surest, NO_ANSWER): 0, (top, NO_ANSWER): np.sign(lead)}
+        yield Margin(abs(lead), best.metric_changes[NO_ANSWER], terms)
 
 
 def find_contest(

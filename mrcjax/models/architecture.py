@@ -1,0 +1,136 @@
+"""How a transformer family is described: its sizes and switches, and its checkpoints' names."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from mrcjax.errors import InputError
+from mrcjax.values import Finite, NonNegative, Positive, Share, checked, field_types
+
+Config = Mapping[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Architecture:
+    """A checkpoint's `config.json`, in our words. The defaults are BERT's."""
+
+    family: str
+    vocabulary: Positive[int]
+    positions: Positive[int]
+    width: Positive[int]
+    inner_width: Positive[int]
+    layers: Positive[int]
+    heads: Positive[int]
+    activation: str = "gelu"
+    epsilon: NonNegative[Finite] = 1e-12
+    segments: NonNegative[int] = 0
+    #: Set where the embeddings are projected to `width`.
+    embedding_width: Positive[int] | None = None
+    first_position: int = 0
+    #: How many sets of weights the layers share, where they do.
+    groups: Positive[int] | None = None
+    hidden_dropout: Share = 0.1
+    attention_dropout: Share = 0.1
+    mix_dropout: Share = 0.0
+    head_dropout: Share = 0.0
+    #: Set only where it departs from what is usual for the family, as it enters the fingerprint.
+    segment_ids: bool | None = None
+    #: Where it is not `hidden_dropout`.
+    embedding_dropout: Share | None = None
+    #: Within the feed-forward block.
+    inner_dropout: Share = 0.0
+    #: Whether a learned vector for each position is added to the words'.
+    absolute_positions: bool = True
+    #: Norms stand before attention and feed-forward block, not after them.
+    pre_norm: bool = False
+    #: The feed-forward block multiplies its activation by a second projection.
+    gated: bool = False
+    attention_bias: bool = True
+    feed_bias: bool = True
+    norm_bias: bool = True
+    #: For each layer: the base of its rotary positions, and how far from itself a token attends.
+    rotary_bases: tuple[float, ...] = ()
+    radii: tuple[int, ...] = ()
+
+    @property
+    def marks_segments(self) -> bool:
+        """Whether the passage gets segment 1. Otherwise every token gets segment 0."""
+        usual = not self.first_position
+        return self.segments > 1 and (usual if self.segment_ids is None else self.segment_ids)
+
+    @property
+    def depth(self) -> int:
+        """The width of one head."""
+        return self.width // self.heads
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Family:
+    #: Stands before `ForQuestionAnswering` in transformers' class.
+    title: str
+    #: Stands before the name of every weight but the head's.
+    prefix: str
+    #: Takes the family, its architecture and the precision.
+    network: Callable[..., Any]
+    #: A field of `Architecture` → its key in `config.json`.
+    config: Mapping[str, str]
+    #: Our modules → the checkpoint's, outside the layers and in them. Several are joined.
+    modules: Mapping[str, str]
+    layer_prefix: str
+    layer: Mapping[str, str | tuple[str, ...]]
+    #: The last of these gives the logits.
+    head: Mapping[str, str] = dataclasses.field(default_factory=lambda: {"span": "qa_outputs"})
+    #: Weights that its checkpoints may hold, and that transformers does not read either.
+    ignored: tuple[str, ...] = ()
+    #: Keys of `config.json` that would change the arithmetic, with the one value that we compute.
+    fixed: Config = dataclasses.field(default_factory=dict)
+    #: Fields whose value, where `config.json` is silent, is not BERT's.
+    defaults: Config = dataclasses.field(default_factory=dict)
+    #: `config.json` and the fields so far → those that no single key gives.
+    derive: Callable[[Config, Config], Config] | None = None
+    #: A subclass, where the family has fields of its own.
+    architecture: Any = Architecture
+
+    def read(self, config: Config) -> Architecture:
+        for key, value in self.fixed.items():
+            require(config, key, value)
+        fields, kinds = dict(self.defaults), field_types(self.architecture)
+        for field, key in self.config.items():
+            if key in config:
+                fields[field] = entry(config, key, kinds[field])
+            elif field not in fields and not hasattr(self.architecture, field):
+                raise InputError(f"config.json has no {key}.")
+        derived = self.derive(config, fields) if self.derive else {}
+        shape = self.architecture(config["model_type"], **{**fields, **derived})
+        if shape.width % shape.heads:
+            sizes = f"{shape.heads} heads, which do not divide its width of {shape.width}"
+            raise InputError(f"config.json has {sizes}.")
+        if shape.positions <= shape.first_position:
+            raise InputError(
+                "config.json's max_position_embeddings leaves no position for a token."
+            )
+        return shape
+
+    def names(self, ours: str) -> tuple[str, ...]:
+        """What a checkpoint calls one of the network's arrays."""
+        module, _, leaf = ours.rpartition(".")
+        suffix = "bias" if leaf == "bias" else "weight"
+        if module in self.head:
+            return (f"{self.head[module]}.{suffix}",)
+        if module in self.modules:
+            return (f"{self.prefix}.{self.modules[module]}.{suffix}",)
+        _, index, module = module.split(".", 2)
+        theirs, layer = self.layer[module], f"{self.prefix}.{self.layer_prefix.format(index)}"
+        names = (theirs,) if isinstance(theirs, str) else theirs
+        return tuple(f"{layer}.{name}.{suffix}" for name in names)
+
+
+def entry(config: Config, key: str, kind: Any, default: Any = None) -> Any:
+    """A checked value of `config.json`."""
+    return checked(kind, config.get(key, default), f"config.json's {key}")
+
+
+def require(config: Config, key: str, value: Any) -> None:
+    """Refuses a switch that we do not compute."""
+    if config.get(key) not in (value, None):
+        raise InputError(f"config.json has {key} = {config[key]!r}; only {value!r} is known.")

@@ -1,0 +1,85 @@
+"""What all networks share: products at a chosen precision, the softmax, and dropout."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, ArrayLike, Bool, Float, UInt32
+
+from mrcjax.zones.masks import VERY_LOW
+
+PRECISIONS = ("float32", "bfloat16")
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Noise:
+    """Dropout for one window. With no seed there is none.
+
+    A unit's fate is a hash of the seed and its coordinates. So it does not depend on padding,
+    batch or device, and it costs a fraction of what `jax.random` does on a CPU.
+    """
+
+    seed: UInt32[Array, ""] | None = None
+
+    def at(self, site: ArrayLike) -> "Noise":
+        """Independent noise for one place in the network."""
+        return self if self.seed is None else Noise(_scramble(self.seed + _spread(site)))
+
+    def drop(self, x: Float[Array, "*shape"], rate: float) -> Float[Array, "*shape"]:
+        if self.seed is None or not rate:
+            return x
+        bits = self.seed
+        for size in x.shape:
+            bits = _scramble(bits[..., None] + _spread(jnp.arange(size)))
+        return jnp.where(bits >= np.uint32(rate * 2**32), x * (1 / (1 - rate)), 0)
+
+
+QUIET = Noise()
+
+
+def _spread(index: ArrayLike) -> UInt32[Array, "*shape"]:
+    return (jnp.asarray(index, jnp.uint32) + 1) * np.uint32(0x9E3779B9)
+
+
+def _scramble(bits: UInt32[Array, "*shape"]) -> UInt32[Array, "*shape"]:
+    """MurmurHash3's finalizer."""
+    bits = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)
+    bits = (bits ^ (bits >> 13)) * np.uint32(0xC2B2AE35)
+    return bits ^ (bits >> 16)
+
+
+def product(
+    spec: str, a: Float[Array, "..."], b: Float[Array, "..."], precision: str
+) -> Float[Array, "..."]:
+    """An einsum that sums in float32. By default, accelerators would round float32 inputs."""
+    exact = jax.lax.Precision.HIGHEST if precision == "float32" else None
+    a, b = a.astype(precision), b.astype(precision)
+    return jnp.einsum(spec, a, b, precision=exact, preferred_element_type=jnp.float32)
+
+
+class Linear(nnx.Module):
+    """Unlike `nnx.Linear`, it keeps the bias and the result in float32 at any precision."""
+
+    def __init__(self, inputs: int, outputs: int, precision: str, bias: bool = True) -> None:
+        self.kernel = nnx.Param(jnp.zeros((inputs, outputs)))
+        self.bias: Any = nnx.Param(jnp.zeros(outputs)) if bias else None
+        self.precision = precision
+
+    def __call__(self, x: Float[Array, "*row inputs"]) -> Float[Array, "*row outputs"]:
+        y = product("...i,io->...o", x, self.kernel[...], self.precision)
+        return y if self.bias is None else y + self.bias[...]
+
+
+def exponentials(
+    scores: Float[Array, "*row col"], hidden: Bool[Array, "*#row col"]
+) -> tuple[Float[Array, "*row col"], Float[Array, "*row 1"]]:
+    """A softmax's numerator and denominator. A row with nothing left gives 0 over 1."""
+    scores = scores + jnp.where(hidden, VERY_LOW, 0.0)
+    highest = jnp.maximum(jax.lax.stop_gradient(scores).max(-1, keepdims=True), VERY_LOW / 2)
+    weights = jnp.exp(scores - highest)
+    total = weights.sum(-1, keepdims=True)
+    return weights, jnp.where(total == 0, 1.0, total)

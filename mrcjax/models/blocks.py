@@ -1,0 +1,189 @@
+"""One transformer layer, in the steps that the fast engine and the screen run one by one."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, ArrayLike, Float, Int, UInt8
+
+from mrcjax.errors import check_choice
+from mrcjax.models.architecture import Architecture
+from mrcjax.models.arithmetic import QUIET, Linear, Noise, exponentials, product
+from mrcjax.zones.masks import Hiding, Mask, apply_masks
+
+States = Float[Array, "token width"]
+Projections = Float[Array, "token 3 head depth"]
+Outputs = Float[Array, "token head depth"]
+Maps = Float[Array, "head row col"]
+Masks = Sequence[Mask | Hiding]
+
+#: In longer windows the heads take turns, so that only one map is in memory.
+_LONGEST_AT_ONCE = 1024
+
+
+def _exact_gelu(x: Array) -> Array:
+    # `jax.nn.gelu` goes through erfc, which takes over twice as long on a CPU.
+    return 0.5 * x * (1 + jax.lax.erf(x * math.sqrt(0.5)))
+
+
+_ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "gelu": _exact_gelu,
+    "gelu_new": jax.nn.gelu,
+    "gelu_pytorch_tanh": jax.nn.gelu,
+    "relu": jax.nn.relu,
+    "silu": jax.nn.silu,
+    "tanh": jnp.tanh,
+}
+
+
+def activation(name: str) -> Callable[[Array], Array]:
+    check_choice("activation", name, _ACTIVATIONS)
+    return _ACTIVATIONS[name]
+
+
+def layer_norm(shape: Architecture, width: int | None = None) -> nnx.LayerNorm:
+    options: Any = {"epsilon": shape.epsilon, "use_bias": shape.norm_bias, "rngs": nnx.Rngs(0)}
+    return nnx.LayerNorm(width or shape.width, use_fast_variance=False, **options)
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Attention:
+    """The one step in which tokens meet, with what the architecture itself hides or adds."""
+
+    precision: str = dataclasses.field(metadata={"static": True})
+    dropout: float = dataclasses.field(metadata={"static": True})
+    radius: Int[ArrayLike, ""] | None
+
+    def of_head(self, head: Int[Array, ""]) -> Self:
+        """For the projections and masks of that head alone."""
+        return self
+
+    def scores(
+        self, query: Float[Array, "head row depth"], key: Float[Array, "head col depth"]
+    ) -> Maps:
+        return product("hrd,hcd->hrc", query * query.shape[-1] ** -0.5, key, self.precision)
+
+    def __call__(
+        self, qkv: Projections, roles: UInt8[Array, " token"], masks: Masks, noise: Noise = QUIET
+    ) -> tuple[Outputs, Maps]:
+        if len(roles) > _LONGEST_AT_ONCE and qkv.shape[2] > 1:
+            return self._in_turns(qkv, roles, masks, noise)
+        query, key, value = qkv.transpose(1, 2, 0, 3)
+        absent, place = (roles == 0)[None, None], jnp.arange(len(roles))
+        if self.radius is not None:
+            absent |= abs(place[:, None] - place) > self.radius
+        weights, total = exponentials(*apply_masks(self.scores(query, key), absent, roles, masks))
+        outputs = product("hrc,hcd->hrd", noise.drop(weights, self.dropout), value, self.precision)
+        return (outputs / total).swapaxes(0, 1), weights / total
+
+    def _in_turns(
+        self, qkv: Projections, roles: UInt8[Array, " token"], masks: Masks, noise: Noise
+    ) -> tuple[Outputs, Maps]:
+        def one(head: Array) -> tuple[Array, Array]:
+            own = [mask[head][None] for mask in masks]
+            output, weights = self.of_head(head)(qkv[:, :, head, None], roles, own, noise.at(head))
+            return output[:, 0], weights[0]
+
+        outputs, maps = jax.lax.map(jax.checkpoint(one), jnp.arange(qkv.shape[2]))
+        return outputs.swapaxes(0, 1), maps
+
+
+class Place(NamedTuple):
+    """What a block gets from its place in the stack. As data, so that blocks share programs."""
+
+    frequencies: Float[ArrayLike, " depth//2"] | None = None
+    radius: Int[ArrayLike, ""] | None = None
+    #: Weights that all blocks use.
+    shared: Any = None
+
+
+class Block(nnx.Module):
+    """Project, attend, mix, feed.
+
+    The fast engine relies on two things: all steps but the attention treat each row alone, and
+    `mix` is linear in the heads' outputs.
+    """
+
+    def __init__(self, shape: Architecture, precision: str, index: int) -> None:
+        self.shape, self.precision, self.place = shape, precision, nnx.data(Place())
+        activation(shape.activation)  # an unknown one is refused before any weights are read
+        self.qkv = Linear(shape.width, 3 * shape.width, precision, shape.attention_bias)
+        self.out = Linear(shape.width, shape.width, precision, shape.attention_bias)
+        inner = shape.inner_width
+        self.up = Linear(shape.width, inner * (1 + shape.gated), precision, shape.feed_bias)
+        self.down = Linear(inner, shape.width, precision, shape.feed_bias)
+        self.attention_norm: Any = layer_norm(shape)
+        self.output_norm = layer_norm(shape)
+
+    def at(self, place: Place) -> Self:
+        block = jax.tree.map(lambda array: array, self)
+        block.place = nnx.data(place)
+        return block
+
+    def project(self, x: States, positions: Int[Array, " token"]) -> Projections:
+        x = self.attention_norm(x) if self.shape.pre_norm and self.attention_norm else x
+        qkv = self.qkv(x).reshape(len(x), 3, self.shape.heads, -1)
+        if self.place.frequencies is None:
+            return qkv
+        angles = positions[:, None, None, None] * self.place.frequencies
+        cos, sin, (a, b) = jnp.cos(angles), jnp.sin(angles), jnp.split(qkv[:, :2], 2, -1)
+        rotated = jnp.concatenate([a * cos - b * sin, b * cos + a * sin], -1)
+        return jnp.concatenate([rotated, qkv[:, 2:]], 1)
+
+    def attention(self, noise: Noise = QUIET) -> Attention:
+        """Made once for many windows."""
+        return Attention(self.precision, self.shape.attention_dropout, self.place.radius)
+
+    def mix(self, x: States, outputs: Outputs, noise: Noise = QUIET) -> States:
+        return x + noise.drop(self.out(outputs.reshape(x.shape)), self.shape.mix_dropout)
+
+    def mix_head(self, output: Float[Array, "token depth"], head: Int[Array, ""]) -> States:
+        """What one head's output adds in `mix`."""
+        kernel = self.out.kernel[...].reshape(self.shape.heads, -1, self.shape.width)
+        return product("td,dw->tw", output, kernel[head], self.precision)
+
+    def feed(self, mixed: States, noise: Noise = QUIET) -> States:
+        if self.shape.pre_norm:
+            return mixed + self._feed_forward(self.output_norm(mixed), noise)
+        x = self.attention_norm(mixed)
+        return self.output_norm(x + self._feed_forward(x, noise))
+
+    def _feed_forward(self, x: States, noise: Noise) -> States:
+        inner, gate = jnp.split(self.up(x), [self.shape.inner_width], -1)
+        inner = activation(self.shape.activation)(inner) * (gate if self.shape.gated else 1)
+        change = self.down(noise.at(0).drop(inner, self.shape.inner_dropout))
+        return noise.drop(change, self.shape.hidden_dropout)
+
+    def __call__(
+        self, x: States, roles: UInt8[Array, " token"], masks: Masks, noise: Noise = QUIET
+    ) -> tuple[States, Maps]:
+        qkv = self.project(x, jnp.arange(len(x)))
+        outputs, maps = self.attention(noise.at(3))(qkv, roles, masks, noise.at(0))
+        return self.feed(self.mix(x, outputs, noise.at(1)), noise.at(2)), maps
+
+    def flops(self, length: Any) -> dict[str, Any]:
+        """The arithmetic of each step, for one row of a window of that length."""
+        width = float(self.shape.width)
+        return {
+            "project": 6 * width**2,
+            "attend": 4 * width * length,
+            "mix": 2 * width**2,
+            "feed": (6 if self.shape.gated else 4) * width * self.shape.inner_width,
+        }
+
+
+class Stack(NamedTuple):
+    """A network in pieces: all that the fast engine and the screen know of it."""
+
+    #: Ids, roles and positions → states. The tokens may be those of many windows, end to end.
+    embed: Callable[..., States]
+    blocks: Sequence[Block]
+    #: States → logits, each row alone.
+    head: Callable[..., Float[Array, "token logit"]]
+    #: Of the states.
+    width: int

@@ -1,0 +1,116 @@
+"""The encoders' prompt: `[CLS] question [SEP] passage-part [SEP]`, in sliding windows."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+from jaxtyping import Float
+
+from mrcjax.data.examples import Example
+from mrcjax.errors import InputError
+from mrcjax.prompts.windows import Role, Tokenizer, Tokens, Window
+from mrcjax.values import Checked, Positive
+
+_ROLES = np.array([Role.CLS, Role.QUESTION, Role.MID_SEP, Role.PASSAGE, Role.END_SEP], np.uint8)
+#: The passages that are tokenized to learn how many characters a token has.
+_PROBES = 16
+#: About the mean of SQuAD's questions.
+_QUESTION_TOKENS = 13
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Windowing(Checked, section="windows"):
+    """How passages are cut. All three count tokens."""
+
+    #: By default the model's usual length, which is at most 512 for a transformer.
+    length: Positive[int] | None = None
+    #: From one window's start to the next one's (not their overlap).
+    step: Positive[int] = 128
+    question_length: Positive[int] = 64
+
+    def within(self, most: int, usual: int | None = None) -> "Windowing":
+        """These settings for a model that takes `most` tokens."""
+        if (self.length or 0) > most:
+            raise InputError(f"windows.length is {self.length}, but the model takes {most} tokens.")
+        return dataclasses.replace(self, length=self.length or usual or most)
+
+    @property
+    def tokens(self) -> int:
+        assert self.length, "`within` settles the length"
+        return self.length
+
+    def cut(self, examples: Iterable[Example], tokenizer: Tokenizer) -> Iterator[list[Window]]:
+        return PairPrompt(tokenizer, self).windows(examples)
+
+
+class PairPrompt:
+    def __init__(self, tokenizer: Tokenizer, windowing: Windowing) -> None:
+        self.tokenizer, self.windowing, self.longest = tokenizer, windowing, windowing.tokens
+        self._space = self.longest - sum(map(len, tokenizer.separators))
+        if self._space < 2:
+            raise InputError(f"windows.length is {self.longest}, which leaves no room for text.")
+        # However long the question, half of the window stays for the passage.
+        self._longest_question = min(windowing.question_length, self._space // 2)
+
+    def windows(self, examples: Iterable[Example]) -> Iterator[list[Window]]:
+        """Every token of a passage lies in at least one."""
+        tokenize = functools.lru_cache(maxsize=4)(self.tokenizer)
+        for example in examples:
+            question = tokenize(example.question.strip())[: self._longest_question]
+            passage = tokenize(example.passage)
+            room = self._space - len(question)
+            step, answer = min(self.windowing.step, room), _answer_tokens(example, passage)
+            yield [
+                _assemble(example, self.tokenizer, question, passage, slice(at, at + room), answer)
+                for at in range(0, max(len(passage) - room, 0) + step, step)
+            ]
+
+    def sizes(self, examples: Sequence[Example]) -> Float[np.ndarray, "2 example"]:
+        text = " ".join(example.passage[:2000] for example in examples[:_PROBES])
+        characters = np.array([(len(each.question), len(each.passage)) for each in examples])
+        question, passage = characters.T * len(self.tokenizer(text)) / max(len(text), 1)
+        room = self._space - np.minimum(question, self._longest_question)
+        counts = 1 + np.ceil(np.maximum(passage - room, 0) / np.minimum(self.windowing.step, room))
+        return np.stack([counts, self.longest - np.maximum(room - passage, 0)])
+
+    def typical(self, length: int) -> Window:
+        cls, mid_sep, end_sep = self.tokenizer.separators
+        text = length - (self.longest - self._space)
+        question = min(_QUESTION_TOKENS, text // 2)
+        roles = _ROLES.repeat([len(cls), question, len(mid_sep), text - question, len(end_sep)])
+        ids, offsets = cls.ids.repeat(length, axis=0), np.zeros((length, 2), int)
+        return Window(Example("", "", "", ()), [], ids, roles, offsets, None)
+
+
+def _answer_tokens(example: Example, passage: Tokens) -> range:
+    if example.answer_span is None:
+        return range(0)
+    start, end = example.answer_span
+    (inside,) = np.nonzero((passage.offsets[:, 1] > start) & (passage.offsets[:, 0] < end))
+    return range(inside[0], inside[-1] + 1) if len(inside) else range(0)
+
+
+def _assemble(
+    example: Example,
+    tokenizer: Tokenizer,
+    question: Tokens,
+    passage: Tokens,
+    part: slice,
+    answer: range,
+) -> Window:
+    cls, mid_sep, end_sep = tokenizer.separators
+    pieces = (cls, question, mid_sep, passage[part], end_sep)
+    roles = _ROLES.repeat([len(piece) for piece in pieces])
+    shift = len(cls) + len(question) + len(mid_sep) - part.start
+    seen = range(max(answer.start, part.start), min(answer.stop, part.stop))
+    if seen:
+        roles[seen.start + shift : seen.stop + shift] |= Role.ANSWER.value
+    return Window(
+        example,
+        tokens=[name for piece in pieces for name in piece.names],
+        ids=np.concatenate([piece.ids for piece in pieces]),
+        roles=roles,
+        offsets=np.concatenate([piece.offsets for piece in pieces]),
+        gold=(seen[0] + shift, seen[-1] + shift) if seen and seen == answer else None,
+    )
