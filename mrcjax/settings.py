@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any, Literal
 
 from mrcjax.errors import InputError
-from mrcjax.values import Budget, Checked, Finite, NonNegative, Positive, Seed, Share, checked
+from mrcjax.values import Checked, Finite, NonNegative, Positive, Share
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,12 +28,6 @@ def option(default: Any, *words: Any, **choices: Any) -> Any:
 
 class Unset(float):
     """A default that reads as its number, yet shows that nobody chose it."""
-
-
-def check_sample(limit: int | None, seed: int, budget: float = 1.0) -> None:
-    checked(Positive[int] | None, limit, "limit")
-    checked(Seed, seed, "seed")
-    checked(Budget, budget, "budget")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

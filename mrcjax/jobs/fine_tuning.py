@@ -15,18 +15,18 @@ from mrcjax.data.load import load_data
 from mrcjax.engine.evaluation import score_baseline
 from mrcjax.engine.pool import Task
 from mrcjax.files import PathLike
-from mrcjax.identity import flatten
-from mrcjax.jobs.folders import claim_folder, holds_job, job_folder
+from mrcjax.identity import differences, flatten
+from mrcjax.jobs.folders import claim_folder, holds_job, job_folder, read_identity
 from mrcjax.models.in_memory import TransformersModel
 from mrcjax.models.loading import describe_start, load_model, load_weights
 from mrcjax.models.model import Model, save_model
 from mrcjax.models.network import Network
-from mrcjax.outputs import TRAINING
+from mrcjax.outputs import TRAINING, find_record
 from mrcjax.pages.curves import save_loss_curve
 from mrcjax.pages.wording import counted
 from mrcjax.progress import Progress, silent
 from mrcjax.prompts.pairs import Windowing
-from mrcjax.settings import BiDAF, Decoding, Effort, Loop, Recipe
+from mrcjax.settings import BiDAF, Decoding, Effort, Loop, Recipe, Unset
 from mrcjax.training.batches import Batches
 from mrcjax.training.history import read_history
 from mrcjax.training.loop import Assess, Training, train
@@ -40,12 +40,18 @@ _log = logging.getLogger(__name__)
 class Prepared:
     """A training before its first step."""
 
-    #: It already bears the training's identity.
     model: Model
     examples: Sequence[Example]
     windows: Windowing
+    recipe: Recipe
     #: All that decides the weights.
     identity: Mapping[str, Any]
+
+    def at_rate(self, rate: float) -> "Prepared":
+        identity = {**self.identity, "train.learning_rate": rate}
+        model = dataclasses.replace(self.model, training=identity)
+        recipe = dataclasses.replace(self.recipe, learning_rate=rate)
+        return Prepared(model, self.examples, self.windows, recipe, identity)
 
 
 @checks_arguments
@@ -77,8 +83,11 @@ def fine_tune(
     prepared = prepare_training(
         model, dataset, limit, seed, precision, segment_ids, recipe, windows, bidaf
     )
+    words = [prepared.model.name, dataset.name, "train"]
+    if prepared.recipe != recipe:
+        prepared = _as_begun(prepared, prepared.at_rate(recipe.learning_rate), out, words)
     start, windows, identity = prepared.model, prepared.windows, prepared.identity
-    folder = job_folder(out, [start.name, dataset.name, "train"], identity)
+    recipe, folder = prepared.recipe, job_folder(out, words, identity)
     if holds_job(folder, TRAINING, identity) and (folder / "model/config.json").exists():
         _log.info("%s is already trained.", folder / "model")
         return load_model(folder / "model", precision=precision)
@@ -124,7 +133,24 @@ def prepare_training(
         windows=windows,
         train=dataclasses.replace(recipe, mask=start.network.trained_mask.to_json()),
     )
-    return Prepared(dataclasses.replace(start, training=identity), examples, windows, identity)
+    rate = recipe.learning_rate
+    if isinstance(rate, Unset):
+        rate = start.network.learning_rates.get(recipe.optimizer, rate)
+    return Prepared(start, examples, windows, recipe, identity).at_rate(rate)
+
+
+def _as_begun(new: Prepared, old: Prepared, out: PathLike | None, words: list[str]) -> Prepared:
+    """Version 0.1 gave every network the encoders' rate. What it began goes on at that rate."""
+    record = find_record(job_folder(out, words, old.identity), TRAINING)
+    if not record or differences(read_identity(record), old.identity):
+        return new
+    _log.warning(
+        "%s was begun at a learning rate of %g, and keeps it. With another --out, the rate is %g.",
+        record.parent,
+        old.recipe.learning_rate,
+        new.recipe.learning_rate,
+    )
+    return old
 
 
 def _assessor(task: Task, loop: Loop, progress: Progress) -> Assess:

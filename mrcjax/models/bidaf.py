@@ -5,7 +5,7 @@ context-to-query attention (`p2q`), and question rows query-to-context attention
 """
 
 import dataclasses
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -138,6 +138,7 @@ class AttentionFlow(nnx.Module):
 class BiDAFNetwork(Network):
     # An LSTM's step multiplies only one row for each window, so it wants more of them.
     cpu_microbatch_tokens = 2048
+    learning_rates: ClassVar = {"adamw": 2e-3, "adadelta": 0.5}
 
     def __init__(self, shape: BiDAF, sizes: Sizes, precision: str) -> None:
         self.shape, self.precision = shape, precision

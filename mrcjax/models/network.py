@@ -1,7 +1,7 @@
 """What the rest of mrcjax asks of a network."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, cast
 
 import jax
@@ -50,6 +50,8 @@ class Network(nnx.Module):
     frozen: tuple[str, ...] = ()
     #: A CPU trains on larger microbatches more slowly, since they fall out of its cache.
     cpu_microbatch_tokens: int = 900
+    #: By optimizer, where the recipe's default rate, which is a pretrained encoder's, will not do.
+    learning_rates: ClassVar[Mapping[str, float]] = {}
     #: What its logits mean.
     readout: ClassVar[type[Readout]] = SpanReadout
 

@@ -1,12 +1,14 @@
 """Whether a study may go into its folder, found out before hours of training."""
 
 import collections
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from etils import epath
 
 from mrcjax.config.fields import Config
+from mrcjax.config.overrides import override
 from mrcjax.errors import InputError
 from mrcjax.files import PathLike, find_paths
 from mrcjax.identity import differences
@@ -14,6 +16,7 @@ from mrcjax.jobs.fine_tuning import prepare_training
 from mrcjax.jobs.folders import read_identity
 from mrcjax.outputs import STUDY, TRAINING, check_output
 from mrcjax.pages.templates import figures_path, page_path
+from mrcjax.settings import Unset
 from mrcjax.store.run import open_run
 from mrcjax.store.writer import check_run_folder
 from mrcjax.study.jobs import Job
@@ -36,6 +39,19 @@ def check_places(config: Config, folder: epath.Path, jobs: Sequence[Job]) -> Non
             check_output(folder / "models" / job.path(job.trained_on), TRAINING)
         for planned in job.runs.values():
             check_run_folder(folder / "runs" / job.path(planned.dataset))
+
+
+def as_begun(folder: epath.Path, job: Job) -> Job:
+    """Where seeds were begun at the default rate of version 0.1, all others take that rate too."""
+    rate, source = job.config.train.learning_rate, job.trained_on
+    if not (source and isinstance(rate, Unset)):
+        return job
+    begun = _trainings(folder, (folder / "models" / job.path(source)).parent, job).values()
+    if all(each.get("train.learning_rate") != rate for each in begun):
+        return job
+    return dataclasses.replace(
+        job, config=override(job.config, {"train.learning_rate": float(rate)})
+    )
 
 
 def check_recipes(folder: epath.Path, jobs: Sequence[Job], library: Library) -> None:

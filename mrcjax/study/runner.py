@@ -19,7 +19,7 @@ from mrcjax.models.model import Model
 from mrcjax.pages.report.page import write_report
 from mrcjax.pages.spreadsheet import to_csv
 from mrcjax.progress import Progress
-from mrcjax.study.checks import check_places, check_recipes, figures_folder
+from mrcjax.study.checks import as_begun, check_places, check_recipes, figures_folder
 from mrcjax.study.entries import model_entries
 from mrcjax.study.jobs import Job, PlannedRun, list_jobs
 from mrcjax.study.sizes import Library, measure
@@ -49,6 +49,7 @@ def run_study(config: Config, progress: Progress) -> pd.DataFrame:
     """Finished parts are kept, so this does only what the folder lacks."""
     folder, jobs, library = study_folder(config), list_jobs(config), Library()
     check_places(config, folder, jobs)
+    jobs = [as_begun(folder, job) for job in jobs]
     measure(jobs, library)
     for job in jobs:  # a missing file shows now, not after hours of training
         for planned in job.runs.values():
