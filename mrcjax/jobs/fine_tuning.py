@@ -16,6 +16,7 @@ from mrcjax.engine.evaluation import score_baseline
 from mrcjax.engine.pool import Task
 from mrcjax.files import PathLike
 from mrcjax.identity import differences, flatten
+from mrcjax.jobs.assumptions import state_assumptions
 from mrcjax.jobs.folders import claim_folder, holds_job, job_folder, read_identity
 from mrcjax.models.in_memory import TransformersModel
 from mrcjax.models.loading import describe_start, load_model, load_weights
@@ -92,6 +93,7 @@ def fine_tune(
         _log.info("%s is already trained.", folder / "model")
         return load_model(folder / "model", precision=precision)
 
+    state_assumptions(Task.of(start, dataset, windows, decoding), prepared.examples, decodes=False)
     batches = Batches(prepared.examples, start, windows, recipe.batch_size, seed)
     steps = recipe.steps or math.ceil(recipe.epochs * batches.per_epoch)
     shardings = devices.Shardings(devices.make_mesh(), loop.shard_weights)
@@ -154,6 +156,8 @@ def _as_begun(new: Prepared, old: Prepared, out: PathLike | None, words: list[st
 
 
 def _assessor(task: Task, loop: Loop, progress: Progress) -> Assess:
+    state_assumptions(task, task.data.examples)
+
     def assess(network: Network, final: bool) -> dict[str, float]:
         current = dataclasses.replace(task, model=dataclasses.replace(task.model, network=network))
         examples = task.data.sample(None if final else loop.eval_limit, seed=0)

@@ -16,9 +16,11 @@ from etils import epath
 
 from mrcjax.data.examples import Dataset
 from mrcjax.data.load import load_data
+from mrcjax.engine.pool import Task
 from mrcjax.errors import InputError
 from mrcjax.files import PathLike, write_json, write_whole
 from mrcjax.identity import digest, flatten
+from mrcjax.jobs.assumptions import once_per_dataset, state_assumptions
 from mrcjax.jobs.folders import claim_folder, job_folder
 from mrcjax.jobs.sweeping import Sweep, run_sweep
 from mrcjax.models.loading import ModelSource, as_model
@@ -48,6 +50,7 @@ class Pruned:
 
 
 @checks_arguments
+@once_per_dataset()
 def prune_heads(
     model: ModelSource,
     data: Any,
@@ -82,6 +85,7 @@ def prune_heads(
     )
     folder = job_folder(out, [whole.name, dataset.name, "prune"], identity)
     claim_folder(folder, PRUNING, identity, model=whole.name, data=dataset.name)
+    state_assumptions(Task.of(whole, dataset, windows, decoding), dataset.sample(limit, seed))
 
     sweep = functools.partial(
         run_sweep, windows=windows, decoding=decoding, effort=effort, progress=progress

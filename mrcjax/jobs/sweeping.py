@@ -18,6 +18,7 @@ from mrcjax.files import PathLike
 from mrcjax.filling.filler import fill_folder
 from mrcjax.filling.scheduler import Request
 from mrcjax.identity import flatten
+from mrcjax.jobs.assumptions import state_assumptions
 from mrcjax.jobs.folders import job_folder
 from mrcjax.models.loading import ModelSource, as_model
 from mrcjax.pages.report.summary import write_summary
@@ -77,7 +78,7 @@ def run_sweep(
     `sweep` names sweeps (`"zones,topk"`), or lists conditions: zones' names, entries as in a
     conditions file, functions from a window to a mask, or `{"name": ..., "mask": function}`.
     A `budget` below 1 decodes about that share of the work, and estimates the rest. `labels`
-    (`model`, `dataset`, `mask`, `seed`) say which runs a report pools as seeds of one setting.
+    (`model`, `dataset`, `mask`, `seed`) say which runs a report pools as seeds of one group.
 
     >>> run_sweep(model, data, "grid", limit=200).results.nsmallest(5, "f1_delta")
     """
@@ -102,6 +103,7 @@ def run_sweep(
         task.metric.name,
         folder,
     )
+    state_assumptions(task, examples)
     request = Request(task, conditions, limit, seed, budget, effort, header, labels or {})
     run = fill_folder(request, folder, progress)
     table = _summarize(run) if devices.is_first_host() else None
@@ -135,7 +137,8 @@ def evaluate(
 ) -> dict[str, Any]:
     """The model's `em` and `f1` in percent, on `n` examples."""
     task = Task.of(as_model(model), load_data(data), windows, decoding)
-    return score_baseline(task, task.data.sample(limit, seed), effort, progress)
+    state_assumptions(task, examples := task.data.sample(limit, seed))
+    return score_baseline(task, examples, effort, progress)
 
 
 def _describe(task: Task, seed: int) -> Header:

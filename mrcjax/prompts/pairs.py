@@ -9,7 +9,7 @@ from jaxtyping import Float
 
 from mrcjax.data.examples import Example
 from mrcjax.errors import InputError
-from mrcjax.prompts.windows import Role, Tokenizer, Tokens, Window
+from mrcjax.prompts.windows import Role, Tokenizer, Tokens, Window, is_longer
 from mrcjax.values import Checked, Positive
 
 _ROLES = np.array([Role.CLS, Role.QUESTION, Role.MID_SEP, Role.PASSAGE, Role.END_SEP], np.uint8)
@@ -65,6 +65,14 @@ class PairPrompt:
                 _assemble(example, self.tokenizer, question, passage, slice(at, at + room), answer)
                 for at in range(0, max(len(passage) - room, 0) + step, step)
             ]
+
+    def caveats(self, examples: Sequence[Example]) -> dict[str, list[str]]:
+        most = self._longest_question
+        limit = "question_length" if most == self.windowing.question_length else "length"
+        cut = [
+            each.id for each in examples if is_longer(each.question.strip(), most, self.tokenizer)
+        ]
+        return {f"cut at {most} tokens, so the model misses the end (see windows.{limit})": cut}
 
     def sizes(self, examples: Sequence[Example]) -> Float[np.ndarray, "2 example"]:
         text = " ".join(example.passage[:2000] for example in examples[:_PROBES])

@@ -68,6 +68,11 @@ class Window:
         return self.example.passage[self.offsets[start, 0] : self.offsets[end, 1]].strip()
 
 
+def is_longer(text: str, most: int, tokenizer: Tokenizer) -> bool:
+    """Than that many tokens. Each but a leading space takes a byte, so most texts need no count."""
+    return len(text.encode()) >= most and len(tokenizer(text)) > most
+
+
 class Prompt(Protocol):
     """How an example becomes windows."""
 
@@ -77,6 +82,9 @@ class Prompt(Protocol):
 
     def windows(self, examples: Iterable[Example]) -> Iterator[list[Window]]:
         """Each example's own."""
+
+    def caveats(self, examples: Sequence[Example]) -> dict[str, list[str]]:
+        """What the model does not get to read, with the ids of the examples concerned."""
 
     def sizes(self, examples: Sequence[Example]) -> Float[np.ndarray, "2 example"]:
         """About how many windows each has, and how long they are, without tokenizing them all."""

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int, UInt8
 
 from mrcjax.data.examples import Example
 from mrcjax.data.metrics import Metric
-from mrcjax.prompts.windows import Role, Window
+from mrcjax.prompts.windows import Role, Tokenizer, Window
 from mrcjax.settings import Decoding
 
 Logits = Float[Array, "token logit"]
@@ -41,6 +41,10 @@ class Readout(abc.ABC):
     @abc.abstractmethod
     def rows(self) -> Role:
         """The tokens whose logits are read."""
+
+    @abc.abstractmethod
+    def caveats(self, examples: Sequence[Example], tokenizer: Tokenizer) -> dict[str, list[str]]:
+        """Why a gold answer cannot be given, with the ids of the examples concerned."""
 
     @abc.abstractmethod
     def target(self, window: Window) -> Int[np.ndarray, " target"]:

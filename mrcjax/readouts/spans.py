@@ -14,7 +14,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from mrcjax.data.examples import Example
 from mrcjax.errors import InputError
-from mrcjax.prompts.windows import Role, Window, has_role
+from mrcjax.prompts.windows import Role, Tokenizer, Window, has_role, is_longer
 from mrcjax.readouts import span_rivals
 from mrcjax.readouts.base import Found, Logits, Margin, Readout, Roles
 from mrcjax.zones.masks import VERY_LOW
@@ -27,6 +27,17 @@ class SpanReadout(Readout):
     @property
     def rows(self) -> Role:
         return Role.PASSAGE | Role.CLS if self.decoding.no_answer else Role.PASSAGE
+
+    def caveats(self, examples: Sequence[Example], tokenizer: Tokenizer) -> dict[str, list[str]]:
+        most = self.decoding.max_answer_length
+        long = [
+            each.id
+            for each in examples
+            if each.answers and all(is_longer(f" {gold}", most, tokenizer) for gold in each.answers)
+        ]
+        return {
+            f"no gold answer fits a span of {most} tokens (see decoding.max_answer_length)": long
+        }
 
     def target(self, window: Window) -> Int[np.ndarray, " 2"]:
         """-1 where the window lacks the answer."""

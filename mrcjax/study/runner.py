@@ -11,6 +11,7 @@ from mrcjax.analysis import results
 from mrcjax.config.fields import Config
 from mrcjax.files import write_whole
 from mrcjax.identity import telling_fields
+from mrcjax.jobs.assumptions import once_per_dataset
 from mrcjax.jobs.fine_tuning import fine_tune
 from mrcjax.jobs.folders import job_folder
 from mrcjax.jobs.sweeping import run_sweep
@@ -45,6 +46,7 @@ def _spelled(section: str, config: Config) -> str:
     return f"{_NAMED_BY[section]}({', '.join(fields)})"
 
 
+@once_per_dataset()
 def run_study(config: Config, progress: Progress) -> pd.DataFrame:
     """Finished parts are kept, so this does only what the folder lacks."""
     folder, jobs, library = study_folder(config), list_jobs(config), Library()

@@ -1,0 +1,48 @@
+"""Says what a job assumes of its questions, with counts, before it starts."""
+
+import contextlib
+import contextvars
+import logging
+from collections.abc import Iterator, Sequence
+
+from mrcjax.data.examples import Example
+from mrcjax.engine.pool import Task
+
+_log = logging.getLogger(__name__)
+_told: contextvars.ContextVar[set[str] | None] = contextvars.ContextVar("told", default=None)
+
+
+@contextlib.contextmanager
+def once_per_dataset() -> Iterator[None]:
+    """For a job that is made of many."""
+    before = _told.set(set())
+    try:
+        yield
+    finally:
+        _told.reset(before)
+
+
+def state_assumptions(task: Task, examples: Sequence[Example], decodes: bool = True) -> None:
+    if (told := _told.get()) is not None:
+        if (key := f"{task.data.name} {decodes}") in told:
+            return
+        told.add(key)
+    caveats = task.prompt.caveats(examples)
+    if decodes:
+        _say_whether_no_answer_competes(task)
+        caveats |= task.readout.caveats(examples, task.model.tokenizer)
+    for caveat, ids in caveats.items():
+        if ids:
+            _log.warning(
+                "%d of %d questions: %s. First: %r.", len(ids), len(examples), caveat, ids[0]
+            )
+
+
+def _say_whether_no_answer_competes(task: Task) -> None:
+    count = sum(not each.answers for each in task.data.examples)
+    share = f"{count or 'none'} of the data's {len(task.data)} questions are unanswerable"
+    if task.decoding.no_answer:
+        _log.info('"No answer" competes with the best answer; %s.', share)
+    else:
+        notice = '"No answer" is off; %s. decoding.no_answer turns it on.'
+        _log.log(logging.WARNING if count else logging.INFO, notice, share)
