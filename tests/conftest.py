@@ -33,6 +33,16 @@ def pytest_make_parametrize_id(val, argname):
     return argname if isinstance(val, bytes) else None
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _float32_by_default():
+    """Tolerances and stored runs are float32's, which only a CPU has as its default."""
+    from mrcjax.models import loading
+
+    if os.environ["JAX_PLATFORMS"] != "cpu":
+        settle = loading._settle
+        loading._settle = lambda precision: settle(precision or "float32")
+
+
 @pytest.fixture(scope="session")
 def repository():
     return pathlib.Path(__file__).parent.parent

@@ -12,7 +12,7 @@ import mrcjax
 from mrcjax.cli.flags import parse_command
 from mrcjax.cli.verbs import read_config
 from mrcjax.files import as_path
-from mrcjax.models import checkpoint
+from mrcjax.models import folder
 from mrcjax.zones.sweeps import list_conditions
 from tests import tiny
 
@@ -42,7 +42,7 @@ def stand_in(tmp_path_factory):
     "page", [p for p in PAGES if blocks(p) and p.name not in NOT_RUN], ids=lambda p: p.name
 )
 def test_the_examples_run(page, stand_in, cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpoint, "_from_hub", lambda *_: as_path(stand_in))
+    monkeypatch.setattr(folder, "_from_hub", lambda *_: as_path(stand_in))
     questions = (importlib.resources.files("mrcjax.data") / "sample.json").read_bytes()
     for name in ("train.json", "dev.json"):
         (tmp_path / name).write_bytes(questions)
