@@ -15,7 +15,7 @@ from mrcjax.engine.base import Engine
 from mrcjax.engine.pool import DevicePool, Task
 from mrcjax.errors import InputError
 from mrcjax.files import PathLike
-from mrcjax.models.loading import as_model
+from mrcjax.models.loading import ModelSource, as_model
 from mrcjax.models.model import Model
 from mrcjax.models.network import Network
 from mrcjax.pages.explain.explanation import Explanation
@@ -34,7 +34,7 @@ _LENGTH_STEP = 64
 
 @checks_arguments
 def explain(
-    model: Any,
+    model: ModelSource,
     question: str,
     passage: str,
     *,
@@ -54,7 +54,7 @@ def explain(
     'on the chair'
     """
     example = Example("question", _checked("question", question), _checked("passage", passage), ())
-    path = None if out is None else page_path(out)
+    path = None if out is None else page_path(out, "explain")
     data = Dataset("question", (example,), guess_language([passage]))
     decoding = dataclasses.replace(decoding, no_answer=bool(decoding.no_answer))
     task = Task.of(as_model(model), data, windows, decoding)

@@ -16,7 +16,6 @@ _PAGE = r"\s*<!doctype html>.{,500}?<title>[^<]* · mrcjax</title>".encode()
 _PAGES = {
     "report": ("report", rb'(?=.*<aside id="drawer")'),
     "explain": ("explanation", rb"(?=.*<body data-language=)"),
-    None: ("command", b""),
 }
 _SIGNATURES = {
     ".csv": rb"setting,|[^\n]*condition,[^\n]*,em_delta_low,",
@@ -45,7 +44,7 @@ def template(page: str, **shared: Any) -> jinja2.Template:
     return templates.get_template(f"{page}/{page}.html")
 
 
-def page_path(path: PathLike, page: str | None = None) -> epath.Path:
+def page_path(path: PathLike, page: str) -> epath.Path:
     """Where a `report` or an `explain` page may be written: only one of its kind is replaced."""
     file = as_path(path)
     if file.is_dir() or str(path).endswith("/"):

@@ -66,6 +66,8 @@ def open_tokenizer(files: Mapping[str, bytes], usual: str, named: str | None, ro
     except InputError:
         raise
     except Exception as error:  # `tokenizers` raises the bare base class
+        if getattr(error, "errno", None):  # such as a full disk
+            raise
         cause = " ".join(str(error).split())
         raise InputError(
             f"Its tokenizer's files are damaged, or transformers cannot read them: {cause}"

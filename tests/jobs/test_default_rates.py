@@ -14,7 +14,7 @@ def rate_of(folder):
 
 
 def train(out=None, **recipe):
-    recipe = mrcjax.Recipe(steps=80, batch_size=3, **recipe)
+    recipe = mrcjax.Recipe(steps=200, batch_size=3, **recipe)
     return mrcjax.fine_tune("bidaf", DATA, out=out, recipe=recipe, bidaf=SMALL, **SETTINGS)
 
 

@@ -79,9 +79,8 @@ def test_sigterm_saves_and_the_same_call_ends_with_the_same_weights(finished, tr
         train(out=tmp_path, progress=terminate)
     updates = []
     resumed = train(out=tmp_path, progress=updates.append)
-    assert updates[0].done == 17 + (
-        jax.default_backend() != "cpu"
-    )  # an accelerator is a step ahead
+    # An accelerator is a step ahead.
+    assert updates[0].done == 17 + (jax.default_backend() != "cpu")
     assert resumed.fingerprint == mrcjax.load_model(finished / "model").fingerprint
     assert [row["loss"] for row in history(tmp_path)] == [row["loss"] for row in history(finished)]
     assert train(out=tmp_path, progress=pytest.fail).fingerprint == resumed.fingerprint

@@ -86,7 +86,7 @@ class Explanation:
     def save(self, path: PathLike) -> None:
         """Writes the page to a file."""
         try:
-            write_whole(page_path(path), self.html)
+            write_whole(page_path(path, "explain"), self.html)
         except OSError as error:
             raise InputError(f"{path} cannot be written: {error.strerror}.") from None
 
