@@ -24,7 +24,9 @@ def long_passage(sample):
 def reading(tiny_model, explained):
     """One plain forward pass, with no padding."""
     window = explained.window
-    return jax.jit(lambda net: net.read(window.ids, *net.masks(window.roles)))(tiny_model.network)
+    return jax.jit(lambda net: net.read(window.ids, *net.masks(window.roles), maps=True))(
+        tiny_model.network
+    )
 
 
 def block(explained, rows, cols):
