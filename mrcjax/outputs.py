@@ -19,7 +19,7 @@ _BEGINNING_BYTES = 1 << 24
 
 
 @dataclasses.dataclass(frozen=True)
-class Layout:
+class FolderKind:
     """The folder of one kind of job."""
 
     job: str
@@ -29,12 +29,12 @@ class Layout:
     writes: tuple[str, ...]
 
 
-SWEEP = Layout(
+SWEEP = FolderKind(
     "sweep",
     ("run.json",),
     ("examples.parquet", "answers", "set-aside", "results.csv", "report.html"),
 )
-TRAINING = Layout(
+TRAINING = FolderKind(
     "training",
     ("train.json",),
     (
@@ -45,37 +45,37 @@ TRAINING = Layout(
         "tensorboard/events.out.tfevents.0.mrcjax",
     ),
 )
-PRUNING = Layout(
+PRUNING = FolderKind(
     "pruning",
     ("prune.json",),
     ("model", "rounds", "held-out", "heads.json", "curve.csv", "curve.png"),
 )
-STUDY = Layout(
+STUDY = FolderKind(
     "study",
     ("runs/*/*/*/*/run.json", "models/*/*/*/*/train.json"),
     ("results.csv", "report.html"),
 )
 
 
-def check_output(folder: epath.Path, layout: Layout, is_own: Callable[[], bool] = bool) -> None:
+def check_output(folder: epath.Path, kind: FolderKind, is_own: Callable[[], bool] = bool) -> None:
     """Refuses a folder in which this kind of job would replace something that is not its own.
 
     `is_own` may know the folder by other means than its record.
     """
     check_folder(folder)
     # Listed before the record is looked for, since another process may be starting here.
-    taken = [each for name in layout.writes for each in _contents(folder / name)]
-    if any(_records(folder, layout)) or is_own():
+    taken = [each for name in kind.writes for each in _contents(folder / name)]
+    if any(_records(folder, kind)) or is_own():
         return
     for other in (SWEEP, TRAINING, PRUNING, STUDY):
-        shares_files = other is not layout and set(other.writes) & set(layout.writes)
+        shares_files = other is not kind and set(other.writes) & set(kind.writes)
         if shares_files and (record := find_record(folder, other)):
             raise InputError(
                 f"{taken[0] if taken else record} is in the way: {folder} is the folder of a "
-                f"{other.job}, not of a {layout.job}. Choose another --out."
+                f"{other.job}, not of a {kind.job}. Choose another --out."
             )
     if taken:
-        raise in_the_way(taken[0], layout.job)
+        raise in_the_way(taken[0], kind.job)
 
 
 def check_file(path: epath.Path, job: str, signature: bytes, flag: str = "--out") -> None:
@@ -101,14 +101,14 @@ def in_the_way(path: epath.Path, job: str, flag: str = "--out") -> InputError:
     )
 
 
-def find_record(folder: epath.Path, layout: Layout) -> epath.Path | None:
+def find_record(folder: epath.Path, kind: FolderKind) -> epath.Path | None:
     """Goes by content too, since a dataset may well be called `train.json`."""
-    files = (each for each in _records(folder, layout) if not each.is_dir())
+    files = (each for each in _records(folder, kind) if not each.is_dir())
     return next((each for each in files if _RECORD.match(_beginning(each))), None)
 
 
-def _records(folder: epath.Path, layout: Layout) -> Iterator[epath.Path]:
-    return (each for glob in layout.records for each in find_paths(folder, glob))
+def _records(folder: epath.Path, kind: FolderKind) -> Iterator[epath.Path]:
+    return (each for glob in kind.records for each in find_paths(folder, glob))
 
 
 def _contents(path: epath.Path) -> list[epath.Path]:

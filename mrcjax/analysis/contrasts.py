@@ -13,7 +13,7 @@ from mrcjax.analysis.groups import RunGroup, Runs, Sample, group_runs
 from mrcjax.analysis.intervals import estimate
 from mrcjax.analysis.pairing import same_questions
 from mrcjax.analysis.pooling import disputed_names
-from mrcjax.analysis.results import describe, interval_columns, mean_beside, scale_of
+from mrcjax.analysis.results import condition_table, interval_columns, mean_beside, scale_of
 from mrcjax.errors import InputError
 from mrcjax.store.run import METRICS
 from mrcjax.values import checks_arguments
@@ -52,7 +52,7 @@ def compare(first: Runs, second: Runs, *, trust_ids: bool = False) -> pd.DataFra
         .of_examples(side.ids.get_indexer(ids))
         for side in (one, other)
     )
-    return pd.concat([describe(shared), differences(*samples)], axis=1)
+    return pd.concat([condition_table(shared), difference_table(*samples)], axis=1)
 
 
 def _only_group(runs: Runs) -> RunGroup:
@@ -65,7 +65,7 @@ def _only_group(runs: Runs) -> RunGroup:
     return found[0]
 
 
-def differences(first: Sample, second: Sample) -> pd.DataFrame:
+def difference_table(first: Sample, second: Sample) -> pd.DataFrame:
     """Second minus first, for two samples of the same conditions and questions."""
     # Seeds are paired in order. A lone seed is set against each of the other side's.
     counts = len(first.probability), len(second.probability)

@@ -30,7 +30,7 @@ def results(runs: Runs) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
-def describe(conditions: Sequence[Condition]) -> pd.DataFrame:
+def condition_table(conditions: Sequence[Condition]) -> pd.DataFrame:
     table = pd.DataFrame([condition.columns() for condition in conditions])
     return table.astype({"top_k": "Int64", "kth": "Int64"})
 
@@ -43,7 +43,7 @@ def group_results(group: RunGroup, sample: Sample) -> pd.DataFrame:
         columns |= _metric_columns(sample, metric)
     columns |= {**group.labels, "seeds": finished.any(-1).sum(0)}
     columns |= {"estimated": (sample.probability < 1).any((0, 2)), "group": group.name}
-    return pd.concat([describe(group.conditions), pd.DataFrame(columns)], axis=1)
+    return pd.concat([condition_table(group.conditions), pd.DataFrame(columns)], axis=1)
 
 
 def _metric_columns(sample: Sample, metric: str) -> dict[str, np.ndarray]:

@@ -8,14 +8,14 @@ import pandas as pd
 from rich.text import Text
 
 from mrcjax import devices
-from mrcjax.cli.summaries import duration, table
+from mrcjax.cli.summaries import duration, new_table
 from mrcjax.cli.terminal import Terminal
 from mrcjax.config.fields import Config
 from mrcjax.errors import printable
 from mrcjax.pages.wording import counted
 from mrcjax.study.jobs import list_jobs
 from mrcjax.study.runner import run_study, study_folder
-from mrcjax.study.sizes import Library, Size, measure
+from mrcjax.study.sizes import JobSize, Library, measure
 from mrcjax.tpu.chips import TpuSlice
 from mrcjax.tpu.plan import as_study, plan
 
@@ -31,9 +31,9 @@ def study(config: Config, terminal: Terminal) -> None:
         terminal.show(_baselines(results), f"Report: {study_folder(config) / 'report.html'}")
 
 
-def _list(sizes: Sequence[Size], config: Config) -> list[Any]:
+def _list(sizes: Sequence[JobSize], config: Config) -> list[Any]:
     columns = "model", "dataset", "mask", "seed", "steps", "conditions", "TFLOP"
-    drawn, folder, total = table("Jobs", *columns, text_columns=3), study_folder(config), 0.0
+    drawn, folder, total = new_table("Jobs", *columns, text_columns=3), study_folder(config), 0.0
     for size in sizes:
         job, steps, training = size.job, f"{size.steps or '-'}", size.training_flops
         if job.trained_on and (folder / "models" / job.path(job.trained_on) / "model").exists():
@@ -50,7 +50,7 @@ def _list(sizes: Sequence[Size], config: Config) -> list[Any]:
 
 
 def _baselines(results: pd.DataFrame) -> Any:
-    drawn = table("Baselines", "group", "seeds", "EM", "F1")
+    drawn = new_table("Baselines", "group", "seeds", "EM", "F1")
     # A group's first row is its baseline.
     for row in results.drop_duplicates("group").itertuples():
         drawn.add_row(Text(printable(row.group)), str(row.seeds), f"{row.em:.2f}", f"{row.f1:.2f}")
@@ -60,7 +60,7 @@ def _baselines(results: pd.DataFrame) -> Any:
 def plan_slice(config: Config, tpu: TpuSlice, terminal: Terminal) -> None:
     columns = "model", "work", "jobs", "GiB", "at once", "programs", "traffic", "at least"
     title = f"{config.tpu}: {tpu.chips} chips, {tpu.device_memory / 2**30:.0f} GiB a device"
-    drawn, total = table(title, *columns, text_columns=2), 0.0
+    drawn, total = new_table(title, *columns, text_columns=2), 0.0
     for line in plan(as_study(config), tpu, tpu.devices()):
         _log.info("Compiled %s: %s.", line.model, line.work)
         fit, total = line.fit, total + line.least_seconds

@@ -22,10 +22,10 @@ _LOSS, _GAIN = (33, 102, 172), (178, 24, 43)
 _LEAST_SCALE = 5.0
 
 #: By column and then by layer or head: a row of the results, and a word to show before it.
-Cells = dict[str, dict[int, tuple[pd.Series, str]]]
+_HeatCells = dict[str, dict[int, tuple[pd.Series, str]]]
 
 
-def table(title: str, *columns: str, text_columns: int = 1) -> Table:
+def new_table(title: str, *columns: str, text_columns: int = 1) -> Table:
     drawn = Table(title=title, title_justify="left", title_style="bold", box=box.SIMPLE_HEAD)
     for at, column in enumerate(columns):
         drawn.add_column(column, justify="left" if at < text_columns else "right")
@@ -60,7 +60,7 @@ def summarize(run: PathLike) -> Iterator[Any]:
 def _heat_maps(layout: Layout, finished: pd.DataFrame) -> Iterator[Table]:
     for kind, axis in (("layers", "layer"), ("heads", "head")):
         for spread in layout.of_kind(kind):
-            cells: Cells = {}
+            cells: _HeatCells = {}
             for zone, index in sorted(spread.rows, key=lambda place: zone_order(place[0])):
                 if (row := spread.rows[zone, index]) in finished.index:
                     cells.setdefault(str(zone), {})[index] = finished.loc[row], ""
@@ -77,10 +77,10 @@ def _heat_maps(layout: Layout, finished: pd.DataFrame) -> Iterator[Table]:
     yield from _heat_map("Each layer's most needed head, and its F1 change", "layer", cells)
 
 
-def _heat_map(title: str, axis: str, cells: Cells) -> Iterator[Table]:
+def _heat_map(title: str, axis: str, cells: _HeatCells) -> Iterator[Table]:
     """None, if no cell is finished."""
     if sizes := [abs(row.f1_delta) for column in cells.values() for row, _ in column.values()]:
-        drawn, scale = table(title, axis, *cells), max(*sizes, _LEAST_SCALE)
+        drawn, scale = new_table(title, axis, *cells), max(*sizes, _LEAST_SCALE)
         for index in sorted({index for column in cells.values() for index in column}):
             shown = (_cell(*each[index], scale) if index in each else "" for each in cells.values())
             drawn.add_row(str(index), *shown)
@@ -97,7 +97,7 @@ def _cell(row: pd.Series, word: str, scale: float) -> Text:
 
 def _ranking(others: pd.DataFrame) -> Table:
     columns = "condition", "EM", "F1", "F1 change", "95% interval"
-    drawn = table("The largest changes", *columns)
+    drawn = new_table("The largest changes", *columns)
     largest = others.sort_values("f1_delta", key=abs, ascending=False, kind="stable")
     for _, row in largest.head(_MOST_LISTED).iterrows():
         change = _signed(row.f1_delta) + ("*" if row.f1_significant else " ")

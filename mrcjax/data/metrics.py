@@ -12,9 +12,9 @@ from mrcjax.data.examples import Example
 from mrcjax.data.language import language_code, usual_metric
 from mrcjax.errors import InputError, unknown
 
-Tokens = tuple[str, ...]
+Terms = tuple[str, ...]
 #: An answer as EM compares it, and as F1 does.
-Normalized = tuple[str, Tokens]
+Normalized = tuple[str, Terms]
 
 _ARTICLES = {
     # MLQA's script takes these two letters out wherever they stand.
@@ -80,11 +80,11 @@ def _characters(text: str, language: str) -> Normalized:
     return " ".join(tokens), tuple(tokens)
 
 
-def _shared_tokens(first: Tokens, second: Tokens) -> int:
+def _shared_tokens(first: Terms, second: Terms) -> int:
     return sum(min(first.count(each), second.count(each)) for each in set(first) & set(second))
 
 
-def _longest_shared_run(first: Tokens, second: Tokens) -> int:
+def _longest_shared_run(first: Terms, second: Terms) -> int:
     places: dict[str, list[int]] = {}
     for at, token in enumerate(second):
         places.setdefault(token, []).append(at)
@@ -99,7 +99,7 @@ def _longest_shared_run(first: Tokens, second: Tokens) -> int:
 @dataclasses.dataclass(frozen=True)
 class _Rules:
     normalize: Callable[[str, str], Normalized]
-    overlap: Callable[[Tokens, Tokens], int]
+    overlap: Callable[[Terms, Terms], int]
 
 
 _RULES = {

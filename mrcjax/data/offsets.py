@@ -8,18 +8,18 @@ from typing import NamedTuple
 from mrcjax.data.golds import Gold
 
 
-class Found(NamedTuple):
+class Location(NamedTuple):
     span: tuple[int, int]
     #: The data gave an offset, and it was another.
     repaired: bool
 
 
-def find_answer(passage: str, golds: Sequence[Gold]) -> Found | None:
+def find_answer(passage: str, golds: Sequence[Gold]) -> Location | None:
     """The place of the first answer that the passage holds, at worst in other case or spacing."""
     for search in (_exact_span, _loose_span):
         for gold in golds:
             if span := search(passage, gold):
-                return Found(span, gold.start not in (None, span[0]))
+                return Location(span, gold.start not in (None, span[0]))
     return None
 
 

@@ -11,7 +11,7 @@ from mrcjax import devices
 from mrcjax.errors import InputError
 from mrcjax.files import NewerFormat, PathLike, as_path, check_format, read_json, write_json
 from mrcjax.identity import differences, digest
-from mrcjax.outputs import Layout, check_output
+from mrcjax.outputs import FolderKind, check_output
 from mrcjax.provenance import describe_software
 from mrcjax.values import from_record
 
@@ -50,10 +50,10 @@ def read_identity(record: epath.Path) -> Mapping[str, Any]:
         ) from None
 
 
-def holds_job(folder: epath.Path, layout: Layout, identity: Mapping[str, Any]) -> bool:
+def holds_job(folder: epath.Path, kind: FolderKind, identity: Mapping[str, Any]) -> bool:
     """Whether this job was begun in the folder. Anything else in its way is refused."""
-    check_output(folder, layout)
-    record = folder / layout.records[0]
+    check_output(folder, kind)
+    record = folder / kind.records[0]
     if not record.exists():
         return False
     if changed := differences(read_identity(record), identity):
@@ -62,11 +62,11 @@ def holds_job(folder: epath.Path, layout: Layout, identity: Mapping[str, Any]) -
 
 
 def claim_folder(
-    folder: epath.Path, layout: Layout, identity: Mapping[str, Any], **notes: Any
+    folder: epath.Path, kind: FolderKind, identity: Mapping[str, Any], **notes: Any
 ) -> None:
-    holds_job(folder, layout, identity)
+    holds_job(folder, kind, identity)
     devices.wait_for_hosts("checked")
     if devices.is_first_host():
         record = {"format": FORMAT, **notes, "identity": identity, **describe_software()}
-        write_json(folder / layout.records[0], record)
+        write_json(folder / kind.records[0], record)
     devices.wait_for_hosts("claimed")

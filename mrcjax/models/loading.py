@@ -18,7 +18,7 @@ from mrcjax.models.arithmetic import PRECISIONS
 from mrcjax.models.families import FAMILIES
 from mrcjax.models.folder import RECORD, find_folder, read_small_files, read_tensors
 from mrcjax.models.in_memory import TransformersModel, TransformersTokenizer
-from mrcjax.models.model import FORMAT, Model, Record
+from mrcjax.models.model import FORMAT, Model, ModelRecord
 from mrcjax.models.network import Network
 from mrcjax.settings import BiDAF
 from mrcjax.values import checked, checks_arguments, from_record
@@ -116,7 +116,7 @@ def _describe(
     name: str,
     config: Any,
     files: Mapping[str, bytes],
-    record: Record | None,
+    record: ModelRecord | None,
     precision: str,
     segment_ids: bool | None,
 ) -> Model:
@@ -140,7 +140,7 @@ def _describe(
     return dataclasses.replace(model, training=record.training)
 
 
-def _read_record(folder: epath.Path) -> Record | None:
+def _read_record(folder: epath.Path) -> ModelRecord | None:
     path, beside = folder / RECORD, folder.parent / "train.json"
     if not path.exists():
         return None
@@ -150,7 +150,7 @@ def _read_record(folder: epath.Path) -> Record | None:
     if "training" not in stored and folder.name == "model" and beside.exists():
         with contextlib.suppress(InputError):
             stored["training"] = checked(dict, read_json(beside), beside.name).get("identity")
-    return from_record(Record, stored, path, ignore_unknown=True)
+    return from_record(ModelRecord, stored, path, ignore_unknown=True)
 
 
 def _fill(described: Model, tensors: Mapping[str, np.ndarray], new_head_seed: int | None) -> Model:

@@ -26,7 +26,7 @@ _PROBE = " Über  THE café's 北京, [SEP] 3.5%"
 
 
 @dataclasses.dataclass(frozen=True)
-class Record:
+class ModelRecord:
     """What `mrcjax.json` says of a model that we saved."""
 
     mask: dict
@@ -112,7 +112,7 @@ def save_model(model: Model, out: PathLike) -> None:
     # A folder counts as a model once it has config.json, so that goes first and returns last.
     (folder / "config.json").unlink(missing_ok=True)
     write_whole(folder / "model.safetensors", weights)
-    record = Record(
+    record = ModelRecord(
         mask=model.network.trained_mask.to_json(),
         training=None if model.training is None else dict(model.training),
         segment_ids=getattr(model.network.shape, "marks_segments", None),

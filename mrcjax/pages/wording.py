@@ -14,7 +14,7 @@ class Measure:
     digits: int
 
 
-METRICS = (
+MEASURES = (
     Measure("em", "EM", "points", 1),
     Measure("f1", "F1", "points", 1),
     Measure("gold_logprob", "gold log-probability", "nats", 3),
@@ -64,7 +64,7 @@ def listed(words: Sequence[str], last: str = "and") -> str:
     return f" {last} ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
-def spans(noun: str, indices: Iterable[int]) -> str:
+def numbered(noun: str, indices: Iterable[int]) -> str:
     """`layers 0–3 and 7`."""
     ordered = sorted(indices)
     runs: list[list[int]] = []

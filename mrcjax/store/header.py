@@ -43,7 +43,7 @@ class Labels:
     dataset: Label
     mask: Label = "none"
     seed: Label = None
-    #: Which published setting this is, if any.
+    #: Which published experiment this is, if any.
     paper: Label = None
     #: Those that a user made up. In `run.json` they stand beside the ones above.
     others: Mapping[str, Any] = dataclasses.field(default_factory=dict)

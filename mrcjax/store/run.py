@@ -30,7 +30,7 @@ _READ_AHEAD = 16
 
 
 @dataclasses.dataclass(frozen=True)
-class Scores:
+class RunScores:
     """A run's figures as matrices, NaN where a pair has no row. Condition 0 is the baseline."""
 
     em: Float[np.ndarray, "condition example"]
@@ -107,7 +107,7 @@ class Run:
         tables = [table.cast(ANSWERS) for _, table in self.read_pieces()]
         return pa.concat_tables([ANSWERS.empty_table(), *tables]).to_pandas()
 
-    def scores(self) -> Scores:
+    def scores(self) -> RunScores:
         ids = self._example_table(["id"])["id"].combine_chunks()
         names = pa.array([condition.name for condition in self.conditions])
         fields = (*METRICS, "probability")
@@ -127,7 +127,7 @@ class Run:
                 "are wrong. Run the sweep's command again: it removes them.",
                 self.folder,
             )
-        return Scores(*matrices)
+        return RunScores(*matrices)
 
     def read_pieces(self, columns: Sequence[str] | None = None) -> Iterator[tuple[str, pa.Table]]:
         """The name and rows of each piece that is finished and whole, in the plan's order."""

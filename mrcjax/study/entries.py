@@ -11,7 +11,7 @@ from mrcjax.values import Checked, MaybeBlank, Positive, checked, from_record
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class _Entry(Checked):
+class _StudyEntry(Checked):
     #: Config fields that differ for this model or dataset, such as `language`.
     config: Mapping[str, Any] = dataclasses.field(default_factory=dict, kw_only=True)
 
@@ -24,7 +24,7 @@ class _Entry(Checked):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class ModelEntry(_Entry):
+class ModelEntry(_StudyEntry):
     name: str
     #: Names its folders. By default, the last part of `name`.
     label: MaybeBlank = ""
@@ -37,12 +37,12 @@ class ModelEntry(_Entry):
     train: bool | None = None
     #: `layers`, `width` and `heads`, so that a dry run needs no download.
     size: Mapping[str, Positive[int]] | None = None
-    #: Which of the papers' settings this is, for the report to put their figures beside ours.
+    #: Which published experiment this is, for the report to put its figures beside ours.
     paper: Literal["squad", "cmrc", "bidaf-squad"] | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class DatasetEntry(_Entry):
+class DatasetEntry(_StudyEntry):
     name: str
     eval: str
     train: str | None = None
@@ -52,7 +52,7 @@ class DatasetEntry(_Entry):
     size: Mapping[str, Positive[int]] | None = None
 
 
-def listed(value: Any) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
     """A list, from a list, one item, or names with commas between them."""
     if isinstance(value, str):
         return [name.strip() for name in value.split(",") if name.strip()]
@@ -79,5 +79,5 @@ def dataset_entries(specs: Any) -> dict[str, DatasetEntry]:
 
 
 def _entries(specs: Any, field: str) -> Iterator[tuple[str, Any]]:
-    for at, spec in enumerate(listed(specs)):
+    for at, spec in enumerate(as_list(specs)):
         yield f"{field}[{at}]", checked(str | Mapping, spec, f"{field}[{at}]")

@@ -13,7 +13,7 @@ from mrcjax.errors import InputError, check_choice
 from mrcjax.jobs.folders import folder_name
 from mrcjax.models.loading import is_fine_tuned
 from mrcjax.prompts.pairs import Windowing
-from mrcjax.study.entries import DatasetEntry, ModelEntry, dataset_entries, listed, model_entries
+from mrcjax.study.entries import DatasetEntry, ModelEntry, as_list, dataset_entries, model_entries
 from mrcjax.zones.conditions import Anatomy, Condition, parse_condition
 from mrcjax.zones.sweeps import list_conditions
 
@@ -102,7 +102,7 @@ def list_jobs(config: Config) -> list[Job]:
                 if getattr(planned.config, field) != getattr(job.config, field):
                     raise InputError(f"Set {field} for a model, not for the data {dataset.name!r}.")
             sweeps = first.runs.setdefault(dataset.name, planned).sweeps
-            wanted = listed(study.sweeps if model.sweeps is None else model.sweeps)
+            wanted = as_list(study.sweeps if model.sweeps is None else model.sweeps)
             sweeps += [each for each in wanted if each not in sweeps]
     return _share(_matching(list(jobs.values()), study.only), study.shard)
 
@@ -110,10 +110,10 @@ def list_jobs(config: Config) -> list[Job]:
 def _combinations(
     config: Config, model: ModelEntry, datasets: dict[str, DatasetEntry]
 ) -> Iterator[tuple[DatasetEntry, Any, int]]:
-    names = list(datasets) if model.datasets is None else listed(model.datasets)
+    names = list(datasets) if model.datasets is None else as_list(model.datasets)
     for name in names:
         check_choice("dataset of the study:", name, datasets)
-    masks = listed(config.study.masks if model.masks is None else model.masks)
+    masks = as_list(config.study.masks if model.masks is None else model.masks)
     own = config if model.seeds is None else override(config, {"study.seeds": model.seeds})
     masks = ["none" if mask is None else mask for mask in masks]
     return itertools.product([datasets[name] for name in names], masks, own.study.seeds)
@@ -150,7 +150,7 @@ def _job(
 def _matching(jobs: list[Job], only: str | None) -> list[Job]:
     """Values of one key are alternatives: `seed=0,seed=1`."""
     wanted: dict[str, set[str]] = {}
-    for term in listed(only or ""):
+    for term in as_list(only or ""):
         key, _, value = term.partition("=")
         check_choice("key of --only:", key, ("model", "dataset", "mask", "seed"))
         wanted.setdefault(key, set()).add(value)

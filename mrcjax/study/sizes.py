@@ -21,7 +21,7 @@ from mrcjax.study.jobs import Job, PlannedRun
 
 
 @dataclasses.dataclass(frozen=True)
-class Size:
+class JobSize:
     job: Job
     #: With shapes in place of weights.
     model: Model
@@ -42,7 +42,7 @@ class Library:
         return self._load(source, columns=config.columns, language=config.language)
 
 
-def measure(jobs: Sequence[Job], library: Library) -> list[Size]:
+def measure(jobs: Sequence[Job], library: Library) -> list[JobSize]:
     """This also checks every job's masks, sweeps and windows against its model."""
     sizer = _Sizer(library)
     return [sizer.measure(job) for job in jobs]
@@ -54,7 +54,7 @@ class _Sizer:
         self._models: dict[str, Model] = {}
         self._counts: dict[str, tuple[float, int]] = {}
 
-    def measure(self, job: Job) -> Size:
+    def measure(self, job: Job) -> JobSize:
         model = self._model(job).adding_mask(job.config.train.mask if job.trained_on else None)
         steps, training = self._training(job, model) if job.trained_on else (0, 0.0)
         conditions, flops = {}, {}
@@ -64,7 +64,7 @@ class _Sizer:
             each = engine.flops(model.prompt(planned.config.windows).typical(tokens))
             conditions[name] = len(each)
             flops[name] = count * max(each[0], each.sum() * planned.config.sweep.budget)
-        return Size(job, model, steps, training, conditions, flops)
+        return JobSize(job, model, steps, training, conditions, flops)
 
     def _model(self, job: Job) -> Model:
         entry, config, source = job.model, job.config, job.trained_on

@@ -13,7 +13,7 @@ from mrcjax.engine.base import Launcher
 from mrcjax.engine.pool import is_out_of_memory
 from mrcjax.errors import InputError
 from mrcjax.prompts.windows import pad
-from mrcjax.study.sizes import Size, engine_for
+from mrcjax.study.sizes import JobSize, engine_for
 from mrcjax.training.batches import Batch
 from mrcjax.training.step import Trainer
 
@@ -30,7 +30,7 @@ class Fit:
     communicates: bool
 
 
-def compile_training(size: Size, chips: Sequence[Any], memory: int) -> Fit:
+def compile_training(size: JobSize, chips: Sequence[Any], memory: int) -> Fit:
     """The step on the longest windows, which is the one that needs the most memory."""
     config, model = size.job.config, size.model
     prompt = model.prompt(config.windows)
@@ -52,7 +52,7 @@ def compile_training(size: Size, chips: Sequence[Any], memory: int) -> Fit:
     return Fit(_needed(compiled), at_once, len(buckets), _communicates(compiled))
 
 
-def compile_sweeps(size: Size, chip: Any, compiled: dict[Any, Any]) -> Fit:
+def compile_sweeps(size: JobSize, chip: Any, compiled: dict[Any, Any]) -> Fit:
     """Each device decodes alone, so one stands for all. `compiled` is kept between calls."""
     model, compiler, tokens = size.model, _Compiler(chip, compiled), 0
     for planned in size.job.runs.values():

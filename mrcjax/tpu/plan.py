@@ -8,7 +8,7 @@ from mrcjax.config.fields import Config
 from mrcjax.config.overrides import override
 from mrcjax.config.sweep_choice import sweep_spec
 from mrcjax.study.jobs import list_jobs
-from mrcjax.study.sizes import Library, Size, measure
+from mrcjax.study.sizes import JobSize, Library, measure
 from mrcjax.tpu.chips import TpuSlice
 from mrcjax.tpu.compiling import Fit, compile_sweeps, compile_training
 
@@ -44,7 +44,7 @@ def as_study(config: Config) -> Config:
 
 def plan(config: Config, tpu: TpuSlice, chips: Sequence[Any]) -> Iterator[Line]:
     """Seeds and masks hardly change a program, so each model's dearest job stands for the rest."""
-    by_model: dict[str, list[Size]] = {}
+    by_model: dict[str, list[JobSize]] = {}
     for size in measure(list_jobs(config), Library()):
         by_model.setdefault(size.job.model.label, []).append(size)
     steps: dict[str, Fit] = {}

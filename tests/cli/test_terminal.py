@@ -5,7 +5,7 @@ from rich.text import Text
 
 from mrcjax import InputError
 from mrcjax.cli import terminal
-from mrcjax.cli.summaries import table
+from mrcjax.cli.summaries import new_table
 from mrcjax.progress import Update
 
 
@@ -27,7 +27,7 @@ def test_control_characters_are_spelled_out_wherever_they_stand(monkeypatch, cap
     monkeypatch.setenv("TTY_COMPATIBLE", is_terminal)
     monkeypatch.setenv("TERM", "xterm")
     name = "a\x1b]0;b\x9b\udcff"
-    drawn = table("Names", "name")
+    drawn = new_table("Names", "name")
     drawn.add_row(Text(name))
     with terminal.Terminal() as shown:
         logging.getLogger("mrcjax").warning("%s", name)

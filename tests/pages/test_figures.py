@@ -5,7 +5,7 @@ from mrcjax.pages.curves import save_curve
 from mrcjax.pages.report.export import named_figures
 from mrcjax.pages.report.figures import draw
 from mrcjax.pages.report.page import Report, write_report
-from mrcjax.pages.wording import METRICS
+from mrcjax.pages.wording import MEASURES
 from tests.analysis.synthetic import write_synthetic
 
 
@@ -20,7 +20,7 @@ def test_figures_are_saved_as_pdf_and_png_and_tables_as_csv_and_latex(tmp_path):
 
 def test_the_papers_layout_has_layers_as_rows_from_1_and_all_first(tmp_path):
     run = write_synthetic(tmp_path)
-    axes = draw(Report.of(run).maps[0].panels, METRICS[0], paper=True).axes[0]
+    axes = draw(Report.of(run).maps[0].panels, MEASURES[0], paper=True).axes[0]
     assert [each.get_text() for each in axes.get_yticklabels()] == ["1", "2", "3"]
     assert [each.get_text() for each in axes.get_xticklabels()] == [
         "ALL†",

@@ -8,7 +8,7 @@ from typing import Any
 
 from mrcjax.data import limits
 from mrcjax.data.readers.content import Content
-from mrcjax.data.readers.layouts import read_document, read_record
+from mrcjax.data.readers.documents import read_document, read_record
 from mrcjax.data.rows import Row, Skipped, WrittenFloat
 from mrcjax.errors import InputError
 

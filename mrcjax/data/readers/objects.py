@@ -5,7 +5,7 @@ from typing import Any
 
 from mrcjax.data.columns import find_columns
 from mrcjax.data.examples import Example
-from mrcjax.data.readers.layouts import read_document, read_record
+from mrcjax.data.readers.documents import read_document, read_record
 from mrcjax.data.rows import Row, Skipped
 from mrcjax.errors import InputError
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from mrcjax.data import limits
 from mrcjax.data.readers.content import Content
-from mrcjax.data.readers.layouts import read_record
+from mrcjax.data.readers.documents import read_record
 from mrcjax.data.rows import Row, Skipped
 from mrcjax.errors import InputError
 

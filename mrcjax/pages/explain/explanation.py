@@ -142,7 +142,7 @@ def _changes(grid: pd.DataFrame) -> Iterator[tuple[str, str]]:
     """Each other answer, and the zones and layers whose hiding gives it."""
     for answer, rows in grid[grid.changed].groupby("answer", sort=False):
         places = (
-            f"{zone} in {wording.spans('layer', map(int, own.layers))}"
+            f"{zone} in {wording.numbered('layer', map(int, own.layers))}"
             for zone, own in rows.groupby("zone", sort=False)
         )
         yield str(answer), "; ".join(places)

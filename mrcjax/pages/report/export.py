@@ -13,7 +13,7 @@ from mrcjax.pages.report.analysed import Analysed
 from mrcjax.pages.report.heatmaps import HeatMap, Panel
 from mrcjax.pages.report.tabular import Table, to_frame, to_latex
 from mrcjax.pages.spreadsheet import to_csv
-from mrcjax.pages.wording import METRICS, slug
+from mrcjax.pages.wording import MEASURES, slug
 
 _PAPER_NAMES = {
     "trained": "table1",
@@ -40,11 +40,11 @@ def save_tables(
 
 def save_figures(folder: epath.Path, maps: Sequence[HeatMap], paper: bool) -> None:
     # Imported here: Matplotlib takes half a second, and a sweep's own report needs none of it.
-    from mrcjax.pages.report.figures import render
+    from mrcjax.pages.report.figures import figure_files
 
     for name, panels in named_figures(maps, paper):
-        for metric in METRICS:
-            for suffix, content in render(panels, metric, paper).items():
+        for metric in MEASURES:
+            for suffix, content in figure_files(panels, metric, paper).items():
                 write_whole(folder / f"{name}_{metric.key}.{suffix}", content)
 
 

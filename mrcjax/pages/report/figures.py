@@ -32,7 +32,7 @@ _CELL_WIDTH, _CELL_HEIGHT, _LEAST_WIDTH, _MOST_WIDTH = 0.3, 0.21, 4.2, 11.2
 _TITLE, _BELOW, _FOOT = 0.34, 0.46, 0.62
 
 
-def render(panels: Sequence[Panel], metric: Measure, paper: bool) -> dict[str, bytes]:
+def figure_files(panels: Sequence[Panel], metric: Measure, paper: bool) -> dict[str, bytes]:
     """One figure, by file suffix. `paper` turns it to the zone paper's layout and scale."""
     # Each further font slows all text down, so they are offered only where they may be needed.
     foreign = not all((panel.title + panel.owner.title).isascii() for panel in panels)

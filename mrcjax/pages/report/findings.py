@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from mrcjax.pages.report.analysed import Analysed, ResultRow
 from mrcjax.pages.report.layout import Spread
 from mrcjax.pages.report.trained import Ablation
-from mrcjax.pages.wording import METRICS, ZONE_MEANINGS, Measure, counted, listed, number, spans
+from mrcjax.pages.wording import MEASURES, ZONE_MEANINGS, Measure, counted, listed, number, numbered
 from mrcjax.zones.zones import ZONES
 
 #: An effect whose whole interval lies within this many points of zero counts as small.
@@ -17,20 +17,20 @@ _UNIONS = (ZONES["all"], ZONES["head"])
 def findings(analysed: Analysed) -> list[str]:
     """In EM, or in the first metric that shows anything."""
     tested = analysed.rows[1:]
-    metric = next((each for each in METRICS if _marked(tested, each)), None)
+    metric = next((each for each in MEASURES if _marked(tested, each)), None)
     if metric is None:
         size = counted(analysed.rows[0]["n"], "question")
         return [f"On {size}, no condition's effect stands out from chance.", *_small(analysed)]
-    sentences = (
-        [] if metric is METRICS[0] else [f"No change in EM is clear, but {metric.name} shows some."]
-    )
+    sentences = []
+    if metric is not MEASURES[0]:
+        sentences.append(f"No change in EM is clear, but {metric.name} shows some.")
     sentences += [*_whole(analysed, metric), *_layers(analysed, metric), *_small(analysed)]
     sentences += [*_heads(analysed, metric), *_others(analysed, metric), *_gains(tested, metric)]
     return sentences + list(_joint(analysed, metric))
 
 
 def ablation_findings(ablation: Ablation) -> list[str]:
-    metric = METRICS[0]
+    metric = MEASURES[0]
     rows = [
         {**ablation.differences[each.title], "condition": ablation.label(each)}
         for each in ablation.members
@@ -118,7 +118,7 @@ def _layers(analysed: Analysed, metric: Measure) -> Iterator[str]:
         for (part,) in (row["parts"] for row in losses):
             layers.setdefault(part.zone.name, []).extend(part.layers)
         if len(losses) > 1:
-            needs = [f"{zone} in {spans('layer', each)}" for zone, each in layers.items()]
+            needs = [f"{zone} in {numbered('layer', each)}" for zone, each in layers.items()]
             yield f"The loss is clear for {'; '.join(needs)}."
 
 

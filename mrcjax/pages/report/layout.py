@@ -4,7 +4,7 @@ import collections
 import dataclasses
 
 from mrcjax.analysis.groups import RunGroup
-from mrcjax.pages.wording import spans
+from mrcjax.pages.wording import numbered
 from mrcjax.zones.conditions import Part
 from mrcjax.zones.operations import HIDE, Hide, Kth, Level, TopK
 from mrcjax.zones.zones import ZONES
@@ -65,7 +65,7 @@ def _place(part: Part, all_layers: int, all_heads: int) -> tuple[str, str, tuple
     layers = () if len(part.layers or ()) == all_layers else part.layers or ()
     heads = () if len(part.heads or ()) == all_heads else part.heads or ()
     zone, operation = part.zone.name, part.operation
-    in_layers, in_heads = layers and spans("layer", layers), heads and spans("head", heads)
+    in_layers, in_heads = layers and numbered("layer", layers), heads and numbered("head", heads)
     ranked = f"rank {operation.value}" if isinstance(operation, Kth) else operation.name
 
     def detail(*words: object) -> str:

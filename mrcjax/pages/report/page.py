@@ -20,7 +20,7 @@ from mrcjax.pages.report.tables import tables
 from mrcjax.pages.report.tabular import Table
 from mrcjax.pages.report.trained import Ablation, ablations
 from mrcjax.pages.templates import figures_path, page_path, template
-from mrcjax.pages.wording import METRICS, counted, listed
+from mrcjax.pages.wording import MEASURES, counted, listed
 from mrcjax.values import checks_arguments
 
 _log = logging.getLogger(__name__)
@@ -138,9 +138,9 @@ def _script_data(report: Report) -> dict[str, Any]:
     scaled = scaled or [panel for each in report.maps for panel in each.panels]
     return {
         "colours": COLOURS,
-        "metrics": [dataclasses.asdict(metric) for metric in METRICS],
-        "sharedLimits": [scale_limit(scaled, metric) for metric in METRICS],
-        "ownLimits": [[scale_limit(each.panels, m) for m in METRICS] for each in report.maps],
+        "metrics": [dataclasses.asdict(metric) for metric in MEASURES],
+        "sharedLimits": [scale_limit(scaled, metric) for metric in MEASURES],
+        "ownLimits": [[scale_limit(each.panels, m) for m in MEASURES] for each in report.maps],
         "groups": [_group_data(each, share) for each in report.analysed],
     }
 
@@ -165,6 +165,6 @@ def _cell_data(row: ResultRow) -> list[Any]:
     figures = [
         [rounded(row[metric.key + end]) for end in ("", "_delta", "_delta_low", "_delta_high")]
         + [int(row[f"{metric.key}_significant"])]
-        for metric in METRICS
+        for metric in MEASURES
     ]
     return [row["condition"], row.get("slice"), row["n"], int(row["estimated"]), figures]

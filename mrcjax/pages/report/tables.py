@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from mrcjax.pages.report import published
 from mrcjax.pages.report.analysed import Analysed, ResultRow
 from mrcjax.pages.report.layout import zone_order
-from mrcjax.pages.report.tabular import Column, Entry, Line, Table
+from mrcjax.pages.report.tabular import Column, Entry, Table, TableLine
 from mrcjax.pages.report.trained import Ablation
-from mrcjax.pages.wording import ALL_IS_OURS, METRICS, Measure, counted
+from mrcjax.pages.wording import ALL_IS_OURS, MEASURES, Measure, counted
 
 _READING = "Brackets hold 95% intervals, and bold marks significance after correction."
 _QUESTIONS = "questions"
@@ -21,7 +21,7 @@ _BIDAF_NOTE = (
 def tables(analysed: Sequence[Analysed], ablations: Sequence[Ablation]) -> list[Table]:
     found = [_trained(ablations)]
     for build in (_zones, _correlations, _others, _joint):
-        found += [dataclasses.replace(build(analysed, each), metric=each.key) for each in METRICS]
+        found += [dataclasses.replace(build(analysed, each), metric=each.key) for each in MEASURES]
     return [_with_caveats(table, analysed) for table in found if table.lines]
 
 
@@ -85,12 +85,12 @@ def _trained(ablations: Sequence[Ablation]) -> Table:
         for each in ablation.members:
             mask, baseline = str(each.group.header.labels.mask), each.rows[0]
             entries: dict[Column, Entry | None] = {Column("", "seeds"): Entry(baseline["seeds"], 0)}
-            for metric in METRICS[:2]:
+            for metric in MEASURES[:2]:
                 paper = published.trained_score(each.group.paper, metric.key, mask)
                 change = ablation.differences.get(each.title)
                 ours = dataclasses.replace(metric, name="ours")
                 entries |= _scores(metric.name, ours, baseline, change, paper)
-            lines.append(Line(ablation.title, ablation.label(each), entries))
+            lines.append(TableLine(ablation.title, ablation.label(each), entries))
     caption = f"Each model is trained and tested with a zone hidden in all layers. {_READING}"
     alone = [
         f"{each.title} has no change: no one model like it was trained with nothing hidden."
@@ -108,7 +108,7 @@ def _zones(analysed: Sequence[Analysed], metric: Measure) -> Table:
     return Table("zones", "Zones hidden at decoding", caption, "hidden", lines)
 
 
-def _zone_lines(analysed: Analysed, metric: Measure, top_ks: Sequence[int]) -> Iterator[Line]:
+def _zone_lines(analysed: Analysed, metric: Measure, top_ks: Sequence[int]) -> Iterator[TableLine]:
     whole = analysed.layout.whole
     paper = None if analysed.group.is_masked else analysed.group.paper
     zones = sorted(dict.fromkeys(str(zone) for zone, _ in whole), key=zone_order)
@@ -122,7 +122,7 @@ def _zone_lines(analysed: Analysed, metric: Measure, top_ks: Sequence[int]) -> I
             entries |= _questions(heading, analysed, row)
             entries |= _scores(heading, metric, row, row if place else None, theirs)
         label = {"none": "nothing", "head": "whole map"}.get(zone, zone)
-        yield Line(analysed.title, label, entries, "†" * (zone == "all"))
+        yield TableLine(analysed.title, label, entries, "†" * (zone == "all"))
 
 
 def _correlations(analysed: Sequence[Analysed], metric: Measure) -> Table:
@@ -140,7 +140,7 @@ def _correlations(analysed: Sequence[Analysed], metric: Measure) -> Table:
                     Entry(theirs[0], 3, deviation=theirs[1]) if theirs else None
                 ),
             }
-            lines.append(Line(each.title, part.name, entries))
+            lines.append(TableLine(each.title, part.name, entries))
     caption = (
         f"Pearson's correlation between k and {metric.name} with a zone's k-th highest score "
         "hidden, as mean ± deviation over seeds. Above zero, higher scores matter more. "
@@ -156,14 +156,14 @@ def _others(analysed: Sequence[Analysed], metric: Measure) -> Table:
             row = each.rows[place]
             entries = _questions("", each, row)
             entries |= _scores("", metric, row, row if place else None, None)
-            lines.append(Line(each.title, row["condition"], entries))
+            lines.append(TableLine(each.title, row["condition"], entries))
     caption = f"Conditions that belong to no heat map. {_READING}"
     return Table("conditions", "Other conditions", caption, "condition", lines)
 
 
 def _joint(analysed: Sequence[Analysed], metric: Measure) -> Table:
     lines = [
-        Line(
+        TableLine(
             each.title,
             row["condition"],
             {

@@ -43,7 +43,7 @@ class Column:
 
 
 @dataclasses.dataclass(frozen=True)
-class Line:
+class TableLine:
     section: str
     label: str
     entries: dict[Column, Entry | None]
@@ -58,7 +58,7 @@ class Table:
     caption: str
     #: What the lines' labels are.
     heading: str
-    lines: list[Line]
+    lines: list[TableLine]
     notes: list[str] = dataclasses.field(default_factory=list)
     #: `None` for a table that holds every metric it is given in.
     metric: str | None = None
@@ -76,8 +76,8 @@ class Table:
         return [(name, names.count(name)) for name in dict.fromkeys(names)] if any(names) else []
 
     @property
-    def sections(self) -> dict[str, list[Line]]:
-        sections: dict[str, list[Line]] = {}
+    def sections(self) -> dict[str, list[TableLine]]:
+        sections: dict[str, list[TableLine]] = {}
         for line in self.lines:
             sections.setdefault(line.section, []).append(line)
         return sections

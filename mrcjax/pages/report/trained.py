@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from mrcjax.analysis.contrasts import differences
+from mrcjax.analysis.contrasts import difference_table
 from mrcjax.analysis.groups import RunGroup
 from mrcjax.analysis.pooling import Traits
 from mrcjax.analysis.results import corrected_together
@@ -81,7 +81,7 @@ def _ablation(control: Analysed, masked: list[Analysed]) -> Ablation:
     for each in masked:
         ids = control.group.ids.intersection(each.group.ids)
         sides = (e.baseline.of_examples(e.group.ids.get_indexer(ids)) for e in (control, each))
-        found.append(differences(*sides))
+        found.append(difference_table(*sides))
     table = corrected_together(pd.concat(found))
     rows = table.rename(columns=lambda name: name.replace("_difference", "_delta"))
     by_title = dict(zip([each.title for each in masked], rows.to_dict("records"), strict=True))
