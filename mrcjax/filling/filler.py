@@ -40,7 +40,7 @@ def fill_folder(request: Request, folder: epath.Path, progress: Progress) -> Run
                 raise InputError(
                     f"Another job has just changed {folder}. Run this again."
                 ) from None
-            _log.info("Another process has changed the folder's plan; adding to that one.")
+            _log.info("Another process has changed the folder's schedule; adding to that one.")
 
 
 def _fill_once(request: Request, folder: epath.Path, progress: Progress) -> Run:
@@ -51,16 +51,16 @@ def _fill_once(request: Request, folder: epath.Path, progress: Progress) -> Run:
         scheduler.check_functions()
         devices.wait_for_hosts("checked")
         if devices.is_first_host():
-            scheduler.write_plan(folder, progress)
-        devices.wait_for_hosts("planned")
+            scheduler.write_schedule(folder, progress)
+        devices.wait_for_hosts("scheduled")
         run = writer.earlier_run(folder, request.header.identity) or open_run(folder)
-        scheduler.check_plan(run)
+        scheduler.check_schedule(run)
         pending = list(writer.pending_pieces(run))
         # No host may write before all have seen the same pending pieces.
         devices.wait_for_hosts("listed")
         _fill(scheduler, run, pending, progress)
     devices.wait_for_hosts("filled")
-    scheduler.check_plan(run)
+    scheduler.check_schedule(run)
     if devices.is_first_host():
         writer.mend_examples(writer.tidy(run), request.task.data)
     return run
@@ -101,7 +101,7 @@ def _announce(scheduler: Scheduler, run: Run, pending: int, seconds: float) -> N
 
 
 def _do_piece(scheduler: Scheduler, run: Run, name: str, advance: Callable[[float], None]) -> None:
-    scheduler.check_plan(run)
+    scheduler.check_schedule(run)
     piece = run.pieces[name]
     examples = scheduler.examples[piece.examples.start : piece.examples.stop]
     windows = scheduler.task.windows(examples)
@@ -131,7 +131,7 @@ def _do_piece(scheduler: Scheduler, run: Run, name: str, advance: Callable[[floa
             raise scheduler.needing_function(index)
     rows = pa.concat_tables([kept, scheduler.pool.rows(windows, wanted, advance)])
     # Another process may have finished this piece meanwhile, at a larger budget.
-    scheduler.check_plan(run)
+    scheduler.check_schedule(run)
     writer.write_piece(run, name, _finished(rows, places(rows), probability))
 
 

@@ -1,4 +1,4 @@
-"""A request, and what a run folder already holds → that folder's plan."""
+"""A request, and what a run folder already holds → that folder's schedule."""
 
 import dataclasses
 import functools
@@ -30,7 +30,7 @@ _log = logging.getLogger(__name__)
 #: so with fewer examples it is missed widely.
 _PILOT = 256
 #: Pieces keep their size when the budget grows, so a small budget does not enlarge them in full.
-_LEAST_PLANNED_SHARE = 0.25
+_LEAST_SCHEDULED_SHARE = 0.25
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,14 +43,14 @@ class Request:
     seed: int
     budget: float
     effort: Effort
-    #: With no plan yet.
+    #: With no schedule yet.
     header: Header
     #: Those that were given. They are laid over the folder's, or else over the header's.
     labels: Mapping[str, Any]
 
 
 class Overruled(Exception):
-    """Another process has changed the folder's plan meanwhile."""
+    """Another process has changed the folder's schedule meanwhile."""
 
 
 class Scheduler:
@@ -121,16 +121,16 @@ class Scheduler:
         task = self.task
         return fingerprint_masks(self.pool.conditions, task.model, task.windowing, examples)
 
-    def check_plan(self, run: Run) -> None:
-        """The run must be the one that was planned here, and its folder must still hold it."""
-        planned = len(self.examples), self.pool.conditions, self.budget
-        is_ours = (run.size, run.conditions, run.budget) == planned
+    def check_schedule(self, run: Run) -> None:
+        """The run must be the one that was scheduled here, and its folder must still hold it."""
+        scheduled = len(self.examples), self.pool.conditions, self.budget
+        is_ours = (run.size, run.conditions, run.budget) == scheduled
         is_ours = is_ours and self.masks.items() <= run.header.masks.items()
         if not (is_ours and writer.still_holds(run)):
             raise Overruled
 
-    def write_plan(self, folder: epath.Path, progress: Progress) -> None:
-        examples = self.seconds.examples * max(self.budget, _LEAST_PLANNED_SHARE)
+    def write_schedule(self, folder: epath.Path, progress: Progress) -> None:
+        examples = self.seconds.examples * max(self.budget, _LEAST_SCHEDULED_SHARE)
         piece = self.request.effort.piece_seconds
         if jax.process_count() > 1:
             total = examples.sum() * self.seconds.conditions.sum()
@@ -148,9 +148,9 @@ class Scheduler:
             conditions=[condition.to_json() for condition in self.pool.conditions],
             plan=extend(before.plan, workload),
         )
-        # The pilot may have taken minutes, and another process's pieces must stay in the plan.
+        # The pilot may have taken minutes, and another process's pieces must stay in the schedule.
         now = writer.earlier_run(folder, header.identity)
-        if now and not writer.has_same_plan(now.header, before):
+        if now and not writer.has_same_schedule(now.header, before):
             raise Overruled
         if not now:
             writer.check_leftovers(folder, header, self.task.data.sample(None, self.request.seed))

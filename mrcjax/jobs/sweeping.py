@@ -28,7 +28,7 @@ from mrcjax.provenance import describe_software
 from mrcjax.settings import Decoding, Effort
 from mrcjax.store.header import DataFacts, Header, Labels, ModelFacts
 from mrcjax.store.run import Run, open_run
-from mrcjax.store.writer import has_same_plan
+from mrcjax.store.writer import has_same_schedule
 from mrcjax.values import Budget, Positive, Seed, checks_arguments
 from mrcjax.zones.sweeps import list_conditions
 
@@ -120,7 +120,7 @@ def _summarize(run: Run) -> pd.DataFrame | None:
         # If another process has finished meanwhile, its summary may just have been replaced.
         now = open_run(run.folder)
         if not now.pieces.keys() <= set(now.list_answers()) or now.pieces.keys() <= answers:
-            return table if has_same_plan(seen.header, run.header) else None
+            return table if has_same_schedule(seen.header, run.header) else None
 
 
 @checks_arguments

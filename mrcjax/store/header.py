@@ -87,6 +87,7 @@ class Header:
     masks: Mapping[str, str] = dataclasses.field(default_factory=dict)
     #: As `Condition.to_json` gives them.
     conditions: Sequence[Mapping[str, Any]] = ()
+    #: The run's schedule, under the key that folders store it by.
     plan: Sequence[Stage] = ()
 
     @property

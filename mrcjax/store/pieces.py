@@ -1,6 +1,6 @@
-"""The plan of a run: which rows each file of `answers/` holds.
+"""The schedule of a run: which rows each file of `answers/` holds.
 
-A plan only grows. More examples or conditions add stages, and each stage is a rectangle of
+A schedule only grows. More examples or conditions add stages, and each stage is a rectangle of
 examples × conditions that no other overlaps. So a piece's rows never change, and doing it twice
 replaces it.
 """
@@ -53,19 +53,19 @@ class Workload:
         return float(self.examples[piece.examples].sum() * self.conditions[piece.conditions].sum())
 
 
-def extent(plan: Sequence[Stage]) -> tuple[int, int]:
-    """How many examples and conditions a plan covers."""
-    examples = max((stage.cuts[-1] for stage in plan), default=0)
-    return examples, max((stage.conditions[1] for stage in plan), default=0)
+def extent(schedule: Sequence[Stage]) -> tuple[int, int]:
+    """How many examples and conditions a schedule covers."""
+    examples = max((stage.cuts[-1] for stage in schedule), default=0)
+    return examples, max((stage.conditions[1] for stage in schedule), default=0)
 
 
-def is_whole(plan: Sequence[Stage]) -> bool:
-    """Whether `extend` could have made the plan."""
-    for at, stage in enumerate(plan):
+def is_whole(schedule: Sequence[Stage]) -> bool:
+    """Whether `extend` could have made the schedule."""
+    for at, stage in enumerate(schedule):
         (first, last), cuts = stage.conditions, stage.cuts
         if not 0 < len(stage.splits) == len(cuts) - 1 or list(cuts) != sorted(set(cuts)):
             return False
-        examples, conditions = extent(plan[:at])
+        examples, conditions = extent(schedule[:at])
         adds_conditions = (cuts[0], cuts[-1], first) == (0, examples, conditions)
         adds_examples = (cuts[0], first) == (examples, 0) and (last == conditions or not at)
         can_be_dealt = all(0 < count <= last - first for count in stage.splits)
@@ -74,15 +74,15 @@ def is_whole(plan: Sequence[Stage]) -> bool:
     return True
 
 
-def extend(plan: Sequence[Stage], workload: Workload) -> list[Stage]:
-    """The plan with stages added, so that it covers the whole workload."""
-    examples, conditions = extent(plan)
+def extend(schedule: Sequence[Stage], workload: Workload) -> list[Stage]:
+    """The schedule with stages added, so that it covers the whole workload."""
+    examples, conditions = extent(schedule)
     all_examples, all_conditions = len(workload.examples), len(workload.conditions)
     missing = (
         (range(examples), range(conditions, all_conditions)),
         (range(examples, all_examples), range(all_conditions)),
     )
-    return [*plan, *(_stage(*rectangle, workload) for rectangle in missing if all(rectangle))]
+    return [*schedule, *(_stage(*rectangle, workload) for rectangle in missing if all(rectangle))]
 
 
 def _stage(examples: range, conditions: range, workload: Workload) -> Stage:

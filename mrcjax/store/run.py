@@ -130,7 +130,7 @@ class Run:
         return RunScores(*matrices)
 
     def read_pieces(self, columns: Sequence[str] | None = None) -> Iterator[tuple[str, pa.Table]]:
-        """The name and rows of each piece that is finished and whole, in the plan's order."""
+        """The name and rows of each piece that is finished and whole, in the schedule's order."""
         present = set(self.list_answers())
         waiting = collections.deque(name for name in self.pieces if name in present)
         reading: collections.deque[Any] = collections.deque()

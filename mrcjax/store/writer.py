@@ -46,7 +46,7 @@ def earlier_run(folder: epath.Path, identity: Mapping[str, Any]) -> Run | None:
 
 
 def check_leftovers(folder: epath.Path, header: Header, sample: Sequence[Example]) -> None:
-    """Version 0.1 kept no spare of `run.json`. What it left without one must fit the new plan."""
+    """Version 0.1 kept no spare of `run.json`. What it left without one must fit the new run."""
     path, run = folder / "examples.parquet", Run(folder, header.to_json())
     pieces = set(filter(_PIECE_NAME.fullmatch, run.list_answers()))
     examples = read_table(path, ["id"])
@@ -90,7 +90,7 @@ def write_run(folder: epath.Path, header: Header, examples: Sequence[Example]) -
 
 
 def mend_examples(run: Run, data: Dataset) -> None:
-    """Of two processes that plan at once, the one with fewer examples may have written last."""
+    """Of two processes that start at once, the one with fewer examples may have written last."""
     table = read_table(run.folder / "examples.parquet", ["id"])
     if table is None or len(table) < run.size:
         _write_examples(run, data.sample(run.size, run.header.seed or 0))
@@ -114,13 +114,13 @@ def _examples_notes(folder: epath.Path) -> dict[str, Any]:
     return {} if table is None else notes_of(table)
 
 
-def has_same_plan(one: Header, other: Header) -> bool:
+def has_same_schedule(one: Header, other: Header) -> bool:
     fields = "sampling", "masks", "conditions", "plan"
     return all(getattr(one, field) == getattr(other, field) for field in fields)
 
 
 def still_holds(run: Run) -> bool:
-    """Whether the folder's plan is still this run's, or has only grown."""
+    """Whether the folder's schedule is still this run's, or has only grown."""
     now = earlier_run(run.folder, run.header.identity)
     if now is None or now.header.sampling != run.header.sampling:
         return False
@@ -158,7 +158,7 @@ def write_piece(run: Run, name: str, rows: pa.Table) -> None:
 
 def tidy(run: Run) -> Run:
     """Clears `answers/` of what killed or overruled processes left. Gives the run as it is now."""
-    # Listed first: a piece that another process adds meanwhile is in the plan read below.
+    # Listed first: a piece that another process adds meanwhile is in the schedule read below.
     names = run.list_answers()
     current = earlier_run(run.folder, run.header.identity) or run
     for name in names:
@@ -168,7 +168,7 @@ def tidy(run: Run) -> Run:
                 # Left where it is, its rows would count twice.
                 copy_whole(path, run.folder / "set-aside" / name)
                 path.unlink()
-                _log.info("%s is in no plan, and was moved to set-aside/.", path)
+                _log.info("%s is in no schedule, and was moved to set-aside/.", path)
             elif is_draft(name) and time.time() - path.stat().mtime > _ABANDONED_AFTER_SECONDS:
                 path.unlink()
     return current

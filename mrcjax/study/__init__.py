@@ -1,1 +1,1 @@
-"""Many runs from one config: listing them, costing them, planning them for a TPU, running them."""
+"""Many runs from one config: listing them, costing them, running them."""

@@ -37,8 +37,8 @@ def check_places(config: Config, folder: epath.Path, jobs: Sequence[Job]) -> Non
     for job in jobs:
         if job.trained_on:
             check_output(folder / "models" / job.path(job.trained_on), TRAINING)
-        for planned in job.runs.values():
-            check_run_folder(folder / "runs" / job.path(planned.dataset))
+        for run in job.runs.values():
+            check_run_folder(folder / "runs" / job.path(run.dataset))
 
 
 def as_begun(folder: epath.Path, job: Job) -> Job:
@@ -77,8 +77,8 @@ def check_recipes(folder: epath.Path, jobs: Sequence[Job], library: Library) -> 
 def _trainings(folder: epath.Path, place: epath.Path, job: Job) -> dict[str, Identity]:
     """By the name of the seed's folder. A run remembers a model that was deleted to save room."""
     found: dict[str, Identity] = {}
-    for planned in job.runs.values():
-        for path in find_paths((folder / "runs" / job.path(planned.dataset)).parent, "*/run.json"):
+    for run in job.runs.values():
+        for path in find_paths((folder / "runs" / job.path(run.dataset)).parent, "*/run.json"):
             if training := open_run(path.parent).header.model.training:
                 found[path.parent.name] = training
     found |= {path.parent.name: read_identity(path) for path in find_paths(place, "*/train.json")}

@@ -26,7 +26,7 @@ _LOADING = ("precision", "segment_ids", "trained_mask")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class PlannedRun:
+class JobRun:
     """One run of a job: its model on one dataset."""
 
     dataset: DatasetEntry
@@ -51,7 +51,7 @@ class Job:
     seed: int | None
     #: For the training.
     config: Config
-    runs: dict[str, PlannedRun] = dataclasses.field(default_factory=dict)
+    runs: dict[str, JobRun] = dataclasses.field(default_factory=dict)
 
     @property
     def is_as_in_paper(self) -> bool:
@@ -95,13 +95,11 @@ def list_jobs(config: Config) -> list[Job]:
                 raise InputError(
                     f"Two different models share the label {model.label!r}. Give one its own."
                 )
-            planned = PlannedRun(
-                dataset, override(override(config, dataset.config), model.config), []
-            )
+            run = JobRun(dataset, override(override(config, dataset.config), model.config), [])
             for field in _LOADING:
-                if getattr(planned.config, field) != getattr(job.config, field):
+                if getattr(run.config, field) != getattr(job.config, field):
                     raise InputError(f"Set {field} for a model, not for the data {dataset.name!r}.")
-            sweeps = first.runs.setdefault(dataset.name, planned).sweeps
+            sweeps = first.runs.setdefault(dataset.name, run).sweeps
             wanted = as_list(study.sweeps if model.sweeps is None else model.sweeps)
             sweeps += [each for each in wanted if each not in sweeps]
     return _share(_matching(list(jobs.values()), study.only), study.shard)

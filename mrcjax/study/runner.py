@@ -22,7 +22,7 @@ from mrcjax.pages.spreadsheet import to_csv
 from mrcjax.progress import Progress
 from mrcjax.study.checks import as_begun, check_places, check_recipes, figures_folder
 from mrcjax.study.entries import model_entries
-from mrcjax.study.jobs import Job, PlannedRun, list_jobs
+from mrcjax.study.jobs import Job, JobRun, list_jobs
 from mrcjax.study.sizes import Library, measure
 
 _log = logging.getLogger(__name__)
@@ -54,16 +54,16 @@ def run_study(config: Config, progress: Progress) -> pd.DataFrame:
     jobs = [as_begun(folder, job) for job in jobs]
     measure(jobs, library)
     for job in jobs:  # a missing file shows now, not after hours of training
-        for planned in job.runs.values():
-            library.data(planned.dataset.eval, planned.config)
+        for run in job.runs.values():
+            library.data(run.dataset.eval, run.config)
     check_recipes(folder, jobs, library)
     for number, job in enumerate(jobs, 1):
         source = job.trained_on or next(iter(job.runs.values())).dataset
         _log.info("Job %d of %d: %s", number, len(jobs), job.path(source))
         model = _model(job, folder, library, progress)
         model = model if job.config.trained_mask else model.without_mask()
-        for planned in job.runs.values():
-            _sweep(job, model, planned, folder, library, progress)
+        for run in job.runs.values():
+            _sweep(job, model, run, folder, library, progress)
     table = _report(config, folder) if jobs and devices.is_first_host() else pd.DataFrame()
     devices.wait_for_hosts("reported")
     return table
@@ -105,24 +105,24 @@ def _model(job: Job, folder: epath.Path, library: Library, progress: Progress) -
 def _sweep(
     job: Job,
     model: Model,
-    planned: PlannedRun,
+    run: JobRun,
     folder: epath.Path,
     library: Library,
     progress: Progress,
 ) -> None:
-    config, labels = planned.config, job.labels(planned.dataset)
+    config, labels = run.config, job.labels(run.dataset)
     if job.trained_on is None:
         del labels["mask"]  # the checkpoint's own, if it has one
-    is_published = planned.dataset is job.trained_on and job.is_as_in_paper
+    is_published = run.dataset is job.trained_on and job.is_as_in_paper
     labels["paper"] = job.model.paper if is_published else None
     run_sweep(
         model,
-        library.data(planned.dataset.eval, config),
-        planned.conditions(model.anatomy),
+        library.data(run.dataset.eval, config),
+        run.conditions(model.anatomy),
         limit=config.limit,
         seed=config.seed,
         budget=config.sweep.budget,
-        out=folder / "runs" / job.path(planned.dataset),
+        out=folder / "runs" / job.path(run.dataset),
         windows=config.windows,
         decoding=config.decoding,
         effort=config.effort,

@@ -17,7 +17,7 @@ from mrcjax.errors import InputError
 from mrcjax.models.loading import describe_start, sized_model
 from mrcjax.models.model import Model
 from mrcjax.study.entries import DatasetEntry
-from mrcjax.study.jobs import Job, PlannedRun
+from mrcjax.study.jobs import Job, JobRun
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,12 +58,12 @@ class _Sizer:
         model = self._model(job).adding_mask(job.config.train.mask if job.trained_on else None)
         steps, training = self._training(job, model) if job.trained_on else (0, 0.0)
         conditions, flops = {}, {}
-        for name, planned in job.runs.items():
-            count, tokens = self._windows(job, model, planned.dataset, "eval", planned.config)
-            engine = engine_for(model, planned, "cpu")
-            each = engine.flops(model.prompt(planned.config.windows).typical(tokens))
+        for name, run in job.runs.items():
+            count, tokens = self._windows(job, model, run.dataset, "eval", run.config)
+            engine = engine_for(model, run, "cpu")
+            each = engine.flops(model.prompt(run.config.windows).typical(tokens))
             conditions[name] = len(each)
-            flops[name] = count * max(each[0], each.sum() * planned.config.sweep.budget)
+            flops[name] = count * max(each[0], each.sum() * run.config.sweep.budget)
         return JobSize(job, model, steps, training, conditions, flops)
 
     def _model(self, job: Job) -> Model:
@@ -107,10 +107,10 @@ class _Sizer:
         return self._counts[key]
 
 
-def engine_for(model: Model, planned: PlannedRun, platform: str) -> Engine:
-    config = planned.config
+def engine_for(model: Model, run: JobRun, platform: str) -> Engine:
+    config = run.config
     longest = model.prompt(config.windows).longest
-    conditions = planned.conditions(model.anatomy)
+    conditions = run.conditions(model.anatomy)
     return choose_engine(
         model.network,
         conditions,

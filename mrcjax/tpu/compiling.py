@@ -55,11 +55,11 @@ def compile_training(size: JobSize, chips: Sequence[Any], memory: int) -> Fit:
 def compile_sweeps(size: JobSize, chip: Any, compiled: dict[Any, Any]) -> Fit:
     """Each device decodes alone, so one stands for all. `compiled` is kept between calls."""
     model, compiler, tokens = size.model, _Compiler(chip, compiled), 0
-    for planned in size.job.runs.values():
-        engine = engine_for(model, planned, chip.platform)
+    for run in size.job.runs.values():
+        engine = engine_for(model, run, chip.platform)
         engine.launch, tokens = compiler, engine.tiling.tokens
         compiler.held = 0
-        prompt = model.prompt(planned.config.windows)
+        prompt = model.prompt(run.config.windows)
         every_pair = np.ones((1, len(engine.conditions)), bool)
         engine.decode(model.network, [prompt.typical(prompt.longest)], every_pair, lambda _: None)
     programs = compiler.programs.values()

@@ -91,8 +91,8 @@ def write_synthetic(
         "versions": {"mrcjax": "0"},
     }
     work = Workload(np.full(shape[1], pieces / shape[1] / 1.001), np.full(shape[0], 1 / shape[0]))
-    planned = {"conditions": [each.to_json() for each in conditions], "plan": extend([], work)}
-    run = write_run(as_path(folder), read_header(description | planned, folder), examples)
+    scheduled = {"conditions": [each.to_json() for each in conditions], "plan": extend([], work)}
+    run = write_run(as_path(folder), read_header(description | scheduled, folder), examples)
     for name, piece in run.pieces.items():
         write_piece(run, name, _rows(rng, piece, conditions, examples, em, probability))
     return run

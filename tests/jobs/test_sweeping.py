@@ -139,7 +139,7 @@ def test_after_a_full_disk_the_finished_part_is_reported_and_the_run_goes_on(
     assert not list((tmp_path / "run" / "answers").glob(".*"))
 
 
-def test_the_pieces_of_a_plan_that_lost_a_race_are_set_aside(sweep):
+def test_the_pieces_of_a_schedule_that_lost_a_race_are_set_aside(sweep):
     run = mrcjax.open_run(sweep("zones"))
     first, stray = run.piece_path(next(iter(run.pieces))), f"0000000-0000009-{'0' * 16}.parquet"
     first.copy(run.piece_path(stray))
@@ -147,7 +147,9 @@ def test_the_pieces_of_a_plan_that_lost_a_race_are_set_aside(sweep):
     assert (run.folder / "set-aside" / stray).read_bytes() == first.read_bytes()
 
 
-def test_a_process_whose_plan_is_overwritten_adds_to_the_other_one(sweep, tmp_path, monkeypatch):
+def test_a_process_whose_schedule_is_overwritten_adds_to_the_other_one(
+    sweep, tmp_path, monkeypatch
+):
     theirs, write = sweep(["q2"], out=tmp_path / "theirs").folder, writer.write_piece
 
     def overruled(*arguments):

@@ -10,22 +10,22 @@ from mrcjax.store.pieces import Workload, extend
 COSTS = st.lists(st.floats(0.001, 3), min_size=1, max_size=12)
 
 
-def pieces(plan):
-    return [piece for stage in plan for piece in stage.pieces()]
+def pieces(schedule):
+    return [piece for stage in schedule for piece in stage.pieces()]
 
 
 @given(st.lists(st.tuples(COSTS, COSTS), min_size=1, max_size=4))
 def test_however_a_run_grows_each_pair_lies_in_one_piece_that_never_changes(additions):
-    plan, examples, conditions = [], [], []
+    schedule, examples, conditions = [], [], []
     for at, (more_examples, more_conditions) in enumerate(additions):
         examples += more_examples * (at != 1)
         conditions += more_conditions * (at != 2)
-        before, plan = (
-            pieces(plan),
-            extend(plan, Workload(np.array(examples), np.array(conditions))),
+        before, schedule = (
+            pieces(schedule),
+            extend(schedule, Workload(np.array(examples), np.array(conditions))),
         )
-        assert pieces(plan)[: len(before)] == before
-    pairs = (itertools.product(piece.examples, piece.conditions) for piece in pieces(plan))
+        assert pieces(schedule)[: len(before)] == before
+    pairs = (itertools.product(piece.examples, piece.conditions) for piece in pieces(schedule))
     every_pair = itertools.product(range(len(examples)), range(len(conditions)))
     assert collections.Counter(itertools.chain(*pairs)) == dict.fromkeys(every_pair, 1)
 

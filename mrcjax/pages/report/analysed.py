@@ -39,7 +39,7 @@ class Analysed:
     correlations: dict[str, dict[Part, dict[str, Any]]]
     #: The baseline's figures alone, for comparing groups.
     baseline: Sample
-    #: The share of the planned pairs that are done.
+    #: The share of the scheduled pairs that are done.
     finished: float
 
     @property
@@ -115,7 +115,7 @@ def _type_subsets(group: RunGroup, layout: Layout) -> Subsets:
 
 def _finished(group: RunGroup, sample: Sample) -> float:
     done = ~np.isnan(sample.probability)
-    planned = np.zeros(done.shape[:2])
+    scheduled = np.zeros(done.shape[:2])
     for run, seed, rows in group.placed_runs():
-        planned[seed, rows] = np.maximum(planned[seed, rows], run.size)
-    return min(done.sum() / planned.sum(), 1.0)
+        scheduled[seed, rows] = np.maximum(scheduled[seed, rows], run.size)
+    return min(done.sum() / scheduled.sum(), 1.0)
