@@ -106,10 +106,12 @@ def read_json(path: epath.Path) -> Any:
         raise InputError(f"{path} is not valid JSON: {error}.") from None
 
 
-def check_format(record: Any, newest: int, path: epath.Path) -> None:
+def read_versioned(path: epath.Path, newest: int) -> dict[str, Any]:
     """Refuses a record that is not ours, or that a later release wrote."""
+    record = read_json(path)
     found = record.get("format") if isinstance(record, dict) else None
     if not isinstance(found, int) or found < 1:
         raise InputError(f"{path} has no format version, so mrcjax did not write it.")
     if found > newest:
         raise NewerFormat(f"{path} has format {found}; this mrcjax reads {newest}. Upgrade mrcjax.")
+    return record

@@ -1,6 +1,5 @@
 """A job's folder: its name, and the record by which it belongs to one training or pruning."""
 
-import dataclasses
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -9,11 +8,11 @@ from etils import epath
 
 from mrcjax import devices
 from mrcjax.errors import InputError
-from mrcjax.files import NewerFormat, PathLike, as_path, check_format, read_json, write_json
+from mrcjax.files import NewerFormat, PathLike, as_path, read_versioned, write_json
 from mrcjax.identity import differences, digest
 from mrcjax.outputs import FolderKind, check_output
 from mrcjax.provenance import describe_software
-from mrcjax.values import from_record
+from mrcjax.values import checked
 
 FORMAT = 1
 
@@ -31,17 +30,11 @@ def folder_name(name: str) -> str:
     return re.sub(r"[^\w.+-]+", "_", last).strip("._")[:60] or "_"
 
 
-@dataclasses.dataclass(frozen=True)
-class _Record:
-    """What is read again of a `train.json` or a `prune.json`."""
-
-    identity: Mapping[str, Any]
-
-
 def read_identity(record: epath.Path) -> Mapping[str, Any]:
+    """All that is read again of a `train.json` or a `prune.json`."""
     try:
-        check_format(stored := read_json(record), FORMAT, record)
-        return from_record(_Record, stored, record, ignore_unknown=True).identity
+        identity = read_versioned(record, FORMAT).get("identity")
+        return checked(Mapping[str, Any], identity, f"{record}: identity")
     except NewerFormat:
         raise
     except InputError as error:

@@ -41,7 +41,7 @@ class _Vocabulary:
             raise InputError("every word and character must be text.")
 
 
-def describe_bidaf(
+def describe(
     name: str,
     config: Mapping[str, Any],
     files: Mapping[str, bytes],
@@ -63,7 +63,7 @@ def describe_bidaf(
     return Model(name, NAME, network, tokenizer, _LONGEST_WINDOW, files)
 
 
-def fill_bidaf(model: Model, tensors: Mapping[str, np.ndarray], _: int | None) -> Network:
+def fill(model: Model, tensors: Mapping[str, np.ndarray], _: int | None) -> Network:
     found, network = dict(tensors), model.network
     wanted = named_weights(network).items()
     filled = {name: take_weight(found, name, each.shape) for name, each in wanted}
@@ -83,7 +83,7 @@ def new_bidaf(examples: Sequence[Example], shape: BiDAF, seed: int, precision: s
         "config.json": json.dumps(config, indent=1).encode(),
         VOCABULARY: json.dumps(vocabulary).encode(),
     }
-    model = describe_bidaf(NAME, config, files, precision)
+    model = describe(NAME, config, files, precision)
     rng = np.random.RandomState(seed)
     drawn = {
         name: _first_weights(name, each.shape, rng)
@@ -91,7 +91,7 @@ def new_bidaf(examples: Sequence[Example], shape: BiDAF, seed: int, precision: s
     }
     if vectors:
         drawn["words.fixed"] = vectors.values
-    return dataclasses.replace(model, network=fill_bidaf(model, drawn, None))
+    return dataclasses.replace(model, network=fill(model, drawn, None))
 
 
 def _vocabulary(examples: Sequence[Example], fixed: list[str]) -> dict[str, list[str]]:

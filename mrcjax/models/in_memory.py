@@ -36,10 +36,6 @@ def config_of(model: Any) -> dict[str, Any]:
     return config | {"architectures": [type(model).__name__]}
 
 
-def name_of(model: TransformersModel) -> str:
-    return model.config.name_or_path or type(model).__name__
-
-
 def origin_of(model: TransformersModel) -> str:
     """The folder that it was loaded from, or the Hub's model at that revision."""
     name = model.config.name_or_path

@@ -3,7 +3,8 @@
 import contextlib
 import dataclasses
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import types
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -12,14 +13,13 @@ from etils import epath
 
 from mrcjax.data.examples import Example
 from mrcjax.errors import InputError, check_choice
-from mrcjax.files import PathLike, check_format, read_json
+from mrcjax.files import PathLike, read_json, read_versioned
 from mrcjax.models import bidaf_model, in_memory, pretrained
 from mrcjax.models.arithmetic import PRECISIONS
 from mrcjax.models.families import FAMILIES
 from mrcjax.models.folder import RECORD, find_folder, read_small_files, read_tensors
 from mrcjax.models.in_memory import TransformersModel, TransformersTokenizer
 from mrcjax.models.model import FORMAT, Model, ModelRecord
-from mrcjax.models.network import Network
 from mrcjax.settings import BiDAF
 from mrcjax.values import checked, checks_arguments, from_record
 from mrcjax.zones.conditions import Condition
@@ -28,20 +28,9 @@ from mrcjax.zones.conditions import Condition
 ModelSource = Model | PathLike | TransformersModel
 
 
-@dataclasses.dataclass(frozen=True)
-class _Loader:
-    describe: Callable[..., Model]
-    fill: Callable[..., Network]
-
-
-def _loaders() -> dict[str, _Loader]:
-    """By the `model_type` of `config.json`."""
-    encoders = dict.fromkeys(
-        FAMILIES, _Loader(pretrained.describe_encoder, pretrained.fill_encoder)
-    )
-    return encoders | {
-        bidaf_model.NAME: _Loader(bidaf_model.describe_bidaf, bidaf_model.fill_bidaf)
-    }
+def _loaders() -> dict[str, types.ModuleType]:
+    """By the `model_type` of `config.json`, the module whose `describe` and `fill` read it."""
+    return dict.fromkeys(FAMILIES, pretrained) | {bidaf_model.NAME: bidaf_model}
 
 
 @checks_arguments
@@ -144,8 +133,7 @@ def _read_record(folder: epath.Path) -> ModelRecord | None:
     path, beside = folder / RECORD, folder.parent / "train.json"
     if not path.exists():
         return None
-    stored = read_json(path)
-    check_format(stored, FORMAT, path)
+    stored = read_versioned(path, FORMAT)
     # Version 0.1 recorded a training only beside the model. A dataset may have that name too.
     if "training" not in stored and folder.name == "model" and beside.exists():
         with contextlib.suppress(InputError):
@@ -165,7 +153,8 @@ def _copy(
     segment_ids: bool | None,
     new_head_seed: int | None,
 ) -> Model:
-    config, name, record = in_memory.config_of(theirs), in_memory.name_of(theirs), None
+    config, record = in_memory.config_of(theirs), None
+    name = theirs.config.name_or_path or type(theirs).__name__
     if tokenizer is None:
         folder = find_folder(in_memory.origin_of(theirs), weights=False)
         files, record = read_small_files(folder), _read_record(folder)

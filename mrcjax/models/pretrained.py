@@ -28,7 +28,7 @@ _HARMLESS = re.compile(
 )
 
 
-def describe_encoder(
+def describe(
     name: str,
     config: Mapping[str, Any],
     files: Mapping[str, bytes],
@@ -71,12 +71,10 @@ def sized_encoder(name: str, layers: int, width: int, heads: int, precision: str
         "type_vocab_size": 2,
     }
     words = ["[UNK]", "[CLS]", "[SEP]", *(f"[unused{at}]" for at in range(3, _USUAL_VOCABULARY))]
-    return describe_encoder(name, config, {"vocab.txt": "\n".join(words).encode()}, precision)
+    return describe(name, config, {"vocab.txt": "\n".join(words).encode()}, precision)
 
 
-def fill_encoder(
-    model: Model, tensors: Mapping[str, np.ndarray], new_head_seed: int | None
-) -> Network:
+def fill(model: Model, tensors: Mapping[str, np.ndarray], new_head_seed: int | None) -> Network:
     """Every weight must be there, except a QA head that `new_head_seed` allows to be made."""
     family, shapes = FAMILIES[model.family], named_weights(model.network)
     found = {_usual_name(name, family.prefix): array for name, array in tensors.items()}

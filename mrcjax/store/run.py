@@ -16,7 +16,7 @@ from etils import epath
 from jaxtyping import Float
 
 from mrcjax.errors import InputError
-from mrcjax.files import NewerFormat, PathLike, as_path, check_format, read_json
+from mrcjax.files import NewerFormat, PathLike, as_path, read_versioned
 from mrcjax.identity import digest
 from mrcjax.store.header import FORMAT, Header, read_header
 from mrcjax.store.parquet_files import ANSWERS, read_table
@@ -169,8 +169,7 @@ def open_run(folder: PathLike) -> Run:
     if not path.exists():
         raise InputError(f"{folder} is not a run folder: it has no run.json.")
     try:
-        record = read_json(path)
-        check_format(record, FORMAT, path)
+        record = read_versioned(path, FORMAT)
         read_header(record, path)
     except NewerFormat:
         raise
