@@ -48,12 +48,6 @@ class Prepared:
     #: All that decides the weights.
     identity: Mapping[str, Any]
 
-    def at_rate(self, rate: float) -> "Prepared":
-        identity = {**self.identity, "train.learning_rate": rate}
-        model = dataclasses.replace(self.model, training=identity)
-        recipe = dataclasses.replace(self.recipe, learning_rate=rate)
-        return Prepared(model, self.examples, self.windows, recipe, identity)
-
 
 @checks_arguments
 def fine_tune(
@@ -86,7 +80,7 @@ def fine_tune(
     )
     words = [prepared.model.name, dataset.name, "train"]
     if prepared.recipe != recipe:
-        prepared = _as_begun(prepared, prepared.at_rate(recipe.learning_rate), out, words)
+        prepared = _as_begun(prepared, recipe, out, words)
     start, windows, identity = prepared.model, prepared.windows, prepared.identity
     recipe, folder = prepared.recipe, job_folder(out, words, identity)
     if holds_job(folder, TRAINING, identity) and (folder / "model/config.json").exists():
@@ -107,7 +101,8 @@ def fine_tune(
     claim_folder(folder, TRAINING, identity, **names)
     sizes = counted(steps, "step"), counted(recipe.batch_size, "window")
     _log.info("Training for %s of %s, in %s.", *sizes, folder)
-    return _save(start, train(training, folder, progress), folder, loop)
+    network = train(training, folder, progress)
+    return _save(dataclasses.replace(start, network=network, training=identity), folder, loop)
 
 
 def prepare_training(
@@ -126,6 +121,9 @@ def prepare_training(
     start = start.adding_mask(recipe.mask)
     windows = start.prompt(windows).windowing
     start = load_weights(start, new_head_seed=seed)
+    rates = start.network.learning_rates
+    if isinstance(recipe.learning_rate, Unset) and recipe.optimizer in rates:
+        recipe = dataclasses.replace(recipe, learning_rate=rates[recipe.optimizer])
     identity = flatten(
         model=start.fingerprint,
         data=data.fingerprint,
@@ -135,24 +133,22 @@ def prepare_training(
         windows=windows,
         train=dataclasses.replace(recipe, mask=start.network.trained_mask.to_json()),
     )
-    rate = recipe.learning_rate
-    if isinstance(rate, Unset):
-        rate = start.network.learning_rates.get(recipe.optimizer, rate)
-    return Prepared(start, examples, windows, recipe, identity).at_rate(rate)
+    return Prepared(start, examples, windows, recipe, identity)
 
 
-def _as_begun(new: Prepared, old: Prepared, out: PathLike | None, words: list[str]) -> Prepared:
+def _as_begun(new: Prepared, asked: Recipe, out: PathLike | None, words: list[str]) -> Prepared:
     """Version 0.1 gave every network the encoders' rate. What it began goes on at that rate."""
-    record = find_record(job_folder(out, words, old.identity), TRAINING)
-    if not record or differences(read_identity(record), old.identity):
+    identity = {**new.identity, "train.learning_rate": asked.learning_rate}
+    record = find_record(job_folder(out, words, identity), TRAINING)
+    if not record or differences(read_identity(record), identity):
         return new
     _log.warning(
         "%s was begun at a learning rate of %g, and keeps it. With another --out, the rate is %g.",
         record.parent,
-        old.recipe.learning_rate,
+        asked.learning_rate,
         new.recipe.learning_rate,
     )
-    return old
+    return dataclasses.replace(new, recipe=asked, identity=identity)
 
 
 def _assessor(task: Task, loop: Loop, progress: Progress) -> Assess:
@@ -166,18 +162,17 @@ def _assessor(task: Task, loop: Loop, progress: Progress) -> Assess:
     return assess
 
 
-def _save(start: Model, network: Network, folder: epath.Path, loop: Loop) -> Model:
-    name = str(folder / "model")
-    trained = dataclasses.replace(start, name=name, network=network, is_fine_tuned=True)
+def _save(model: Model, folder: epath.Path, loop: Loop) -> Model:
+    trained = dataclasses.replace(model, name=str(folder / "model"), is_fine_tuned=True)
     if devices.is_first_host():
         save_loss_curve(folder / "loss.png", read_history(folder))
         save_model(trained, folder / "model")
         if not loop.keep_checkpoints:
             (folder / "checkpoints").rmtree(missing_ok=True)
     devices.wait_for_hosts("saved")
-    if network.trained_mask.parts:
+    if model.network.trained_mask.parts:
         _log.warning(
             "mrcjax keeps %r hidden whenever it loads this model. PyTorch will not know of it.",
-            network.trained_mask.name,
+            model.network.trained_mask.name,
         )
     return trained
