@@ -17,7 +17,7 @@ import time
 import numpy as np
 
 from mrcjax.data.examples import Example
-from mrcjax.pages.report.summary import write_summary
+from mrcjax.pages.report.page import write_summary
 from tests.analysis.synthetic import usual_rate, write_synthetic
 
 

@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 
 from mrcjax.analysis.changes import changes_of
 from mrcjax.analysis.groups import RunGroup, Runs, Sample, group_runs
-from mrcjax.errors import InputError, unknown
+from mrcjax.errors import InputError, check_choice
 from mrcjax.store.run import METRICS
 from mrcjax.values import checks_arguments
 from mrcjax.zones.conditions import Condition, Part
@@ -26,8 +26,7 @@ def rank_correlations(runs: Runs, metric: str = "em") -> pd.DataFrame:
     `correlation` is the mean over seeds and `deviation` their standard deviation. A seed whose
     metric is the same at every k has no correlation, and is not among `seeds`.
     """
-    if metric not in METRICS:
-        raise unknown("metric", metric, METRICS)
+    check_choice("metric", metric, METRICS)
     rows = []
     for group in group_runs(runs):
         for part, figures in group_correlations(group, group.sample(), metric).items():

@@ -17,8 +17,9 @@ from mrcjax.config.options import SweepChoice
 from mrcjax.config.overrides import changed_fields, override
 from mrcjax.config.sweep_choice import choose_conditions, sweep_spec
 from mrcjax.data.examples import Dataset
-from mrcjax.data.load import SAMPLE, load_data, load_predictions
+from mrcjax.data.load import SAMPLE, load_data
 from mrcjax.data.metrics import metric_for, score_predictions
+from mrcjax.data.predictions import load_predictions
 from mrcjax.errors import InputError, stop_on_sigterm
 from mrcjax.tpu.chips import TpuSlice
 from mrcjax.values import checked

@@ -10,7 +10,6 @@ from mrcjax.data.assemble import assemble
 from mrcjax.data.columns import parse_columns
 from mrcjax.data.examples import Dataset
 from mrcjax.data.language import language_code, language_of
-from mrcjax.data.predictions import load_predictions
 from mrcjax.data.readers.objects import read_object
 from mrcjax.data.readers.paths import read_path
 from mrcjax.data.readers.tfds import TFDS_PREFIX, read_tfds
@@ -18,8 +17,6 @@ from mrcjax.data.rows import Row, Skipped
 from mrcjax.errors import InputError
 from mrcjax.files import as_path
 from mrcjax.values import MaybeBlank, checked
-
-__all__ = ["SAMPLE", "load_data", "load_predictions"]
 
 #: The name of the forty questions that come with mrcjax.
 SAMPLE = "sample"

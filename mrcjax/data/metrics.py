@@ -10,7 +10,7 @@ from typing import Any
 
 from mrcjax.data.examples import Example
 from mrcjax.data.language import language_code, usual_metric
-from mrcjax.errors import InputError, unknown
+from mrcjax.errors import InputError, check_choice
 
 Terms = tuple[str, ...]
 #: An answer as EM compares it, and as F1 does.
@@ -110,7 +110,6 @@ _RULES = {
     # A run, because unrelated words of a small alphabet share many letters.
     "characters": _Rules(_characters, _longest_shared_run),
 }
-METRICS = tuple(_RULES)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -148,8 +147,7 @@ def metric_for(language: str, *, name: str | None = None, no_answer: bool = Fals
     """The usual metric for a language, or the one called `name`."""
     language = language_code(language)
     name = name or usual_metric(language)
-    if name not in _RULES:
-        raise unknown("metric", name, _RULES)
+    check_choice("metric", name, _RULES)
     return Metric(name, language, no_answer)
 
 

@@ -22,7 +22,7 @@ from mrcjax.pages.explain.explanation import Explanation
 from mrcjax.pages.templates import page_path
 from mrcjax.progress import Meter, Progress, silent
 from mrcjax.prompts.pairs import Windowing
-from mrcjax.prompts.windows import Role, Window, pad, round_up
+from mrcjax.prompts.windows import Role, Window, has_role, pad, round_up
 from mrcjax.settings import Decoding, Effort
 from mrcjax.values import checks_arguments
 from mrcjax.zones.conditions import Anatomy, Condition
@@ -99,7 +99,7 @@ def _with_own_answer(pool: DevicePool, example: Example) -> tuple[Example, int]:
     task = pool.task
     (windows,) = task.windows([example])
     for noun, role in (("question", Role.QUESTION), ("passage", Role.PASSAGE)):
-        if not (windows[0].roles & role.value).any():
+        if not has_role(windows[0].roles, role).any():
             raise InputError(f"The {noun} has no character that the model's tokenizer keeps.")
 
     def decode(engine: Engine, network: Network, share: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ from mrcjax.identity import flatten
 from mrcjax.jobs.assumptions import state_assumptions
 from mrcjax.jobs.folders import job_folder
 from mrcjax.models.loading import ModelSource, as_model
-from mrcjax.pages.report.summary import write_summary
+from mrcjax.pages.report.page import write_summary
 from mrcjax.progress import Progress, silent
 from mrcjax.prompts.pairs import Windowing
 from mrcjax.provenance import describe_software

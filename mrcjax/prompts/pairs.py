@@ -62,7 +62,7 @@ class PairPrompt:
             room = self._space - len(question)
             step, answer = min(self.windowing.step, room), _answer_tokens(example, passage)
             yield [
-                _assemble(example, self.tokenizer, question, passage, slice(at, at + room), answer)
+                self._window(example, question, passage, slice(at, at + room), answer)
                 for at in range(0, max(len(passage) - room, 0) + step, step)
             ]
 
@@ -90,6 +90,25 @@ class PairPrompt:
         ids, offsets = cls.ids.repeat(length, axis=0), np.zeros((length, 2), int)
         return Window(Example("", "", "", ()), [], ids, roles, offsets, None)
 
+    def _window(
+        self, example: Example, question: Tokens, passage: Tokens, part: slice, answer: range
+    ) -> Window:
+        cls, mid_sep, end_sep = self.tokenizer.separators
+        pieces = (cls, question, mid_sep, passage[part], end_sep)
+        roles = _ROLES.repeat([len(piece) for piece in pieces])
+        shift = len(cls) + len(question) + len(mid_sep) - part.start
+        seen = range(max(answer.start, part.start), min(answer.stop, part.stop))
+        if seen:
+            roles[seen.start + shift : seen.stop + shift] |= Role.ANSWER.value
+        return Window(
+            example,
+            tokens=[name for piece in pieces for name in piece.names],
+            ids=np.concatenate([piece.ids for piece in pieces]),
+            roles=roles,
+            offsets=np.concatenate([piece.offsets for piece in pieces]),
+            gold=(seen[0] + shift, seen[-1] + shift) if seen and seen == answer else None,
+        )
+
 
 def _answer_tokens(example: Example, passage: Tokens) -> range:
     if example.answer_span is None:
@@ -97,28 +116,3 @@ def _answer_tokens(example: Example, passage: Tokens) -> range:
     start, end = example.answer_span
     (inside,) = np.nonzero((passage.offsets[:, 1] > start) & (passage.offsets[:, 0] < end))
     return range(inside[0], inside[-1] + 1) if len(inside) else range(0)
-
-
-def _assemble(
-    example: Example,
-    tokenizer: Tokenizer,
-    question: Tokens,
-    passage: Tokens,
-    part: slice,
-    answer: range,
-) -> Window:
-    cls, mid_sep, end_sep = tokenizer.separators
-    pieces = (cls, question, mid_sep, passage[part], end_sep)
-    roles = _ROLES.repeat([len(piece) for piece in pieces])
-    shift = len(cls) + len(question) + len(mid_sep) - part.start
-    seen = range(max(answer.start, part.start), min(answer.stop, part.stop))
-    if seen:
-        roles[seen.start + shift : seen.stop + shift] |= Role.ANSWER.value
-    return Window(
-        example,
-        tokens=[name for piece in pieces for name in piece.names],
-        ids=np.concatenate([piece.ids for piece in pieces]),
-        roles=roles,
-        offsets=np.concatenate([piece.offsets for piece in pieces]),
-        gold=(seen[0] + shift, seen[-1] + shift) if seen and seen == answer else None,
-    )

@@ -74,6 +74,6 @@ def test_a_folder_without_runs_is_refused(tmp_path, name, fault):
 
 
 def test_analysis_and_report_load_no_heavy_library():
-    code = "import sys, mrcjax.pages.report.summary; print(*sys.modules)"
+    code = "import sys, mrcjax.pages.report.page; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"jax", "matplotlib", "scipy.stats"} & set(loaded)

@@ -7,8 +7,9 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from mrcjax.data.load import SAMPLE, load_data, load_predictions
+from mrcjax.data.load import SAMPLE, load_data
 from mrcjax.data.metrics import metric_for
+from mrcjax.data.predictions import load_predictions
 from mrcjax.errors import InputError
 from tests.data.formats import TWENTY, WRITERS, encoded, essentials, flat, lines, squad
 

@@ -8,8 +8,7 @@ import pytest
 
 from mrcjax.errors import InputError
 from mrcjax.pages.report import page
-from mrcjax.pages.report.page import Report, render, write_report
-from mrcjax.pages.report.summary import write_summary
+from mrcjax.pages.report.page import Report, render, write_report, write_summary
 from tests.analysis.synthetic import made_up_examples, write_synthetic
 
 

@@ -5,8 +5,9 @@ import functools
 import datasets
 import pytest
 
-from mrcjax.data.load import load_data, load_predictions
+from mrcjax.data.load import load_data
 from mrcjax.data.metrics import metric_for, score_predictions
+from mrcjax.data.predictions import load_predictions
 from mrcjax.errors import InputError
 from tests.data.formats import TWENTY, essentials, flat
 

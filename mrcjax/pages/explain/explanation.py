@@ -19,7 +19,7 @@ from mrcjax.pages import wording
 from mrcjax.pages.explain.links import link_table, source_of, words_of
 from mrcjax.pages.report.heatmaps import COLOURS
 from mrcjax.pages.templates import page_path, template
-from mrcjax.prompts.windows import Role, Window
+from mrcjax.prompts.windows import Role, Window, has_role
 from mrcjax.zones.conditions import Anatomy
 from mrcjax.zones.zones import FOUR_ZONES, ZONES
 
@@ -71,7 +71,7 @@ class Explanation:
         """One row per layer and head: the share of its attention that lies in each zone."""
         roles, sums = self.window.roles, {}
         for zone in (ZONES[name] for name in _PARTITION if name in self.anatomy.zones):
-            rows, cols = (np.float32(roles & side.value > 0) for side in (zone.rows, zone.cols))
+            rows, cols = (np.float32(has_role(roles, side)) for side in (zone.rows, zone.cols))
             sums[zone.name] = (self.attention @ cols @ rows).ravel().astype(float)
         table = pd.DataFrame(sums)
         table = table.div(table.sum(axis=1).replace(0, 1), axis=0)
@@ -102,7 +102,7 @@ def _render(explained: Explanation) -> str:
     window, answers = explained.window, explained.answers
     in_grid = _in_grid(answers)
     question = source_of(window, Role.QUESTION)
-    read = window.offsets[window.roles & Role.QUESTION.value > 0].max()
+    read = window.offsets[has_role(window.roles, Role.QUESTION)].max()
     data = {"colours": COLOURS, "links": _link_data(explained)}
     # With no attention within a text, the question × passage matrix is the whole map.
     if "p2" in explained.anatomy.zones:
@@ -151,7 +151,7 @@ def _changes(grid: pd.DataFrame) -> Iterator[tuple[str, str]]:
 def _passage_parts(window: Window) -> Iterator[tuple[str, str]]:
     """The passage in stretches: the answer, the rest of the window, and what lies outside it."""
     passage = window.example.passage
-    offsets = window.offsets[window.roles & Role.PASSAGE.value > 0]
+    offsets = window.offsets[has_role(window.roles, Role.PASSAGE)]
     first, last = offsets.min(), offsets.max()
     start, end = window.example.answer_span or (first, first)
     edges = [0, first, start, end, last, len(passage)]
@@ -177,7 +177,7 @@ def _link_data(explained: Explanation) -> dict[str, Any]:
             {
                 "text": word.text,
                 "punctuation": word.is_punctuation,
-                "answer": bool((window.roles[word.tokens] & Role.ANSWER.value).any()),
+                "answer": bool(has_role(window.roles[word.tokens], Role.ANSWER).any()),
             }
             for word in words_of(window, role)
         ]

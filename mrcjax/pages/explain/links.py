@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from mrcjax.prompts.windows import Role, Window
+from mrcjax.prompts.windows import Role, Window, has_role
 
 #: In these scripts no space tells where a word ends, so tokens are not joined.
 _UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
@@ -36,7 +36,7 @@ def words_of(window: Window, role: Role) -> list[Word]:
     """The words of the question or the passage. Each of its tokens lies in exactly one."""
     source, words = source_of(window, role), list[Word]()
     last_end = 0
-    for token in np.flatnonzero(window.roles & role.value).tolist():
+    for token in np.flatnonzero(has_role(window.roles, role)).tolist():
         start, end = window.offsets[token].tolist()
         # Some tokenizers count the space before a word as part of it.
         start = end - len(source[start:end].lstrip())

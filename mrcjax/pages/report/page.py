@@ -6,10 +6,12 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import pandas as pd
+
 from mrcjax.analysis.groups import RunGroup, Runs, find_runs
 from mrcjax.analysis.pooling import disputed_names
 from mrcjax.errors import printable
-from mrcjax.files import PathLike, write_whole
+from mrcjax.files import PathLike, as_path, write_whole
 from mrcjax.pages import wording
 from mrcjax.pages.report.analysed import Analysed, ResultRow, analyse
 from mrcjax.pages.report.export import save_figures, save_tables
@@ -19,6 +21,7 @@ from mrcjax.pages.report.heatmaps import COLOURS, KINDS, HeatMap, heat_maps, sca
 from mrcjax.pages.report.tables import tables
 from mrcjax.pages.report.tabular import Table
 from mrcjax.pages.report.trained import Ablation, ablations
+from mrcjax.pages.spreadsheet import to_csv
 from mrcjax.pages.templates import figures_path, page_path, template
 from mrcjax.pages.wording import MEASURES, counted, listed
 from mrcjax.values import checks_arguments
@@ -61,6 +64,15 @@ def write_report(
     if folder:
         save_tables(folder, report.analysed, report.tables, paper)
         save_figures(folder, report.maps, paper)
+
+
+def write_summary(run: PathLike) -> pd.DataFrame:
+    """Writes `results.csv` and `report.html` into a run's folder, and returns the results."""
+    folder, report = as_path(run), Report.of(run)
+    results = report.analysed[0].results
+    write_whole(folder / "results.csv", to_csv(results))
+    write_whole(folder / "report.html", render(report))
+    return results
 
 
 def render(report: Report) -> str:
