@@ -13,7 +13,7 @@ from mrcjax.devices import length_buckets
 from mrcjax.engine.reach import ReachFinder
 from mrcjax.models.network import Network
 from mrcjax.prompts.windows import Role, Window, round_up
-from mrcjax.readouts.base import Readout
+from mrcjax.readouts.readout import Readout
 from mrcjax.zones.conditions import Condition
 from mrcjax.zones.masks import Hiding
 

@@ -14,7 +14,7 @@ from mrcjax.engine.base import Engine, Tick, stacked
 from mrcjax.engine.functions import custom_mask, hides_a_cell
 from mrcjax.models.network import Network
 from mrcjax.prompts.windows import Window, pad
-from mrcjax.readouts.base import Readout
+from mrcjax.readouts.readout import Readout
 from mrcjax.zones.conditions import Condition
 from mrcjax.zones.masks import Hiding, Mask
 

@@ -23,7 +23,7 @@ from mrcjax.models.model import Model
 from mrcjax.models.network import Network
 from mrcjax.prompts.pairs import Windowing
 from mrcjax.prompts.windows import Prompt, Window
-from mrcjax.readouts.base import Readout
+from mrcjax.readouts.readout import Readout
 from mrcjax.settings import Decoding, Effort
 from mrcjax.store.parquet_files import ANSWERS
 from mrcjax.zones.conditions import Condition

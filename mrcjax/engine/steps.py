@@ -15,7 +15,7 @@ from jaxtyping import Array, Bool, Float, Int, UInt8
 from mrcjax.engine.base import Tiling
 from mrcjax.engine.packing import Rows, Segments
 from mrcjax.models.blocks import Block
-from mrcjax.readouts.base import Readout
+from mrcjax.readouts.readout import Readout
 from mrcjax.zones.masks import Hiding
 
 States = Float[Array, "token width"]

@@ -12,7 +12,7 @@ from mrcjax.estimator.screen import Screen, Sensitivity
 from mrcjax.models.network import Network
 from mrcjax.progress import Meter, Progress
 from mrcjax.prompts.windows import Window
-from mrcjax.readouts.base import Readout
+from mrcjax.readouts.readout import Readout
 
 #: The weight of the bound beside the shift, and how steeply risk grows with both.
 #: They were fitted to DistilBERT's exact grid: see `docs/estimates.md`.

@@ -21,7 +21,7 @@ from mrcjax.engine.base import Engine, Tick, Tiling, stacked
 from mrcjax.models.blocks import Block, Stack
 from mrcjax.models.network import Network
 from mrcjax.prompts.windows import Window, pad
-from mrcjax.readouts.base import Readout
+from mrcjax.readouts.readout import Readout
 from mrcjax.zones.masks import Hiding
 
 States = Float[Array, "window token width"]

@@ -12,7 +12,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, UInt8
 
 from mrcjax.models.arithmetic import QUIET, Noise
 from mrcjax.models.blocks import Masks, Stack
-from mrcjax.readouts.base import Readout
+from mrcjax.readouts.readout import Readout
 from mrcjax.readouts.spans import SpanReadout
 from mrcjax.zones.conditions import Anatomy, Condition
 from mrcjax.zones.masks import Hiding, Mask, ScoreRules, dense_mask

@@ -9,7 +9,7 @@ from scipy import special
 
 from mrcjax.data.metrics import Metric
 from mrcjax.prompts.windows import Window
-from mrcjax.readouts.base import Margin
+from mrcjax.readouts.readout import Margin
 from mrcjax.zones.masks import VERY_LOW
 
 #: Near rivals overlap the best span, and far ones do not. They need a gradient each: a near

@@ -16,7 +16,7 @@ from mrcjax.data.examples import Example
 from mrcjax.errors import InputError
 from mrcjax.prompts.windows import Role, Tokenizer, Window, has_role, is_longer
 from mrcjax.readouts import span_rivals
-from mrcjax.readouts.base import Found, Logits, Margin, Readout, Roles
+from mrcjax.readouts.readout import Found, Logits, Margin, Readout, Roles
 from mrcjax.zones.masks import VERY_LOW
 
 
