@@ -9,7 +9,7 @@ from mrcjax.data.examples import Example
 from mrcjax.engine.pool import Task
 
 _log = logging.getLogger(__name__)
-_told: contextvars.ContextVar[set[str] | None] = contextvars.ContextVar("told", default=None)
+_told: contextvars.ContextVar[set | None] = contextvars.ContextVar("told", default=None)
 
 
 @contextlib.contextmanager
@@ -24,9 +24,11 @@ def once_per_dataset() -> Iterator[None]:
 
 def state_assumptions(task: Task, examples: Sequence[Example], decodes: bool = True) -> None:
     if (told := _told.get()) is not None:
-        if (key := f"{task.data.name} {decodes}") in told:
+        # By content: two files may have one name, and a part of a dataset is no news.
+        questions = {(decodes, each.question, each.passage) for each in task.data.examples}
+        if questions <= told:
             return
-        told.add(key)
+        told |= questions
     caveats = task.prompt.caveats(examples)
     if decodes:
         _say_whether_no_answer_competes(task)

@@ -3,6 +3,8 @@ import logging
 import pytest
 
 import mrcjax
+from mrcjax.engine.pool import Task
+from mrcjax.jobs.assumptions import once_per_dataset, state_assumptions
 from tests import tiny
 
 PASSAGE = "a b c d e f g h"
@@ -40,3 +42,15 @@ def test_unanswerable_questions_are_counted(tiny_model, caplog, no_answer, level
     (said,) = caplog.records
     assert said.levelname == level
     assert words in said.message and "1 of the data's 5 questions" in said.message
+
+
+def test_datasets_that_share_a_name_are_each_spoken_of(tiny_model, caplog):
+    """As `en/dev.json` and `de/dev.json` do in one study."""
+    first, second = (
+        tiny.dataset(tiny.example("who is it , then", passage, "a"))
+        for passage in (PASSAGE, "a c b")
+    )
+    with once_per_dataset():
+        for data in (first, second, first):
+            state_assumptions(Task.of(tiny_model, data, *NARROW.values()), data.examples)
+    assert sum("cut at 3 tokens" in message for message in caplog.messages) == 2
