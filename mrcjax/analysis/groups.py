@@ -88,7 +88,8 @@ class RunGroup:
     @property
     def paper(self) -> str | None:
         """The published experiment that it follows, if any."""
-        return self.header.labels.paper
+        paper = self.header.labels.paper
+        return str(paper) if paper else None
 
     @property
     def language(self) -> str:
