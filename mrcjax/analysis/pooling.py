@@ -1,13 +1,16 @@
 """Which runs are alike enough to be pooled. The order in which they are given decides nothing."""
 
 import collections
+import contextlib
 import pathlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from mrcjax.errors import InputError
 from mrcjax.files import read_json
 from mrcjax.store.header import Label
 from mrcjax.store.run import Run
+from mrcjax.values import checked
 from mrcjax.zones.conditions import Condition
 
 #: A study has `runs/JOB` and `models/JOB`, where JOB is MODEL/DATASET/MASK/SEED.
@@ -87,13 +90,14 @@ def _training(run: Run) -> Mapping[str, Any]:
     model = run.header.model
     if model.training:
         return model.training
-    # An older study's run does not hold it, but names the model's place in the study's folder.
-    place = pathlib.PurePosixPath(model.name).parts[-_JOB_DEPTH - 2 : -1]
-    above = run.folder.resolve().parents
+    # An older run does not hold it, but names the model's folder, beside which the record lies.
+    name, above = pathlib.Path(model.name), run.folder.resolve().parents
+    home: Any = name.parent if name.name == "model" else None
+    place = name.parts[-_JOB_DEPTH - 2 : -1]
     if len(above) > _JOB_DEPTH and above[_JOB_DEPTH - 1].name == "runs" and "models" in place[:1]:
-        record = above[_JOB_DEPTH].joinpath(*place, "train.json")
-        if record.exists():
-            return read_json(record).get("identity", {})
+        home = above[_JOB_DEPTH].joinpath(*place)  # the study may have moved
+    with contextlib.suppress(InputError):  # it may be gone, or be a dataset of that name
+        return checked(dict, read_json(home / "train.json"), "").get("identity", {}) if home else {}
     return {}
 
 

@@ -7,6 +7,7 @@ import dataclasses
 import json
 import logging
 import os
+import re
 from typing import TYPE_CHECKING, Any
 
 from mrcjax.cli.flags import Command
@@ -29,7 +30,10 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger(__name__)
 DEFAULT_MODEL = "distilbert/distilbert-base-cased-distilled-squad"
-_CHANGE_NO_RESULT = ("effort.", "loop.", "hosts.")
+#: A verb that ignores one of these cannot seem to obey it. Scripts share them between verbs.
+_HARMLESS_IF_IGNORED = re.compile(
+    r"(effort|loop|hosts|bidaf|prune|report|study)\.|train\.(?!mask)|(seed|out|tpu)$"
+)
 
 
 def read_config(command: Command) -> Config:
@@ -53,7 +57,7 @@ def _check_fields_are_used(command: Command) -> None:
     for field in changed_fields(command.overrides):
         if command.verb not in field.verbs:
             said = f"{command.verb} does not use {field.name}; it is for {', '.join(field.verbs)}."
-            if not field.name.startswith(_CHANGE_NO_RESULT):
+            if not _HARMLESS_IF_IGNORED.match(field.name):
                 raise InputError(f"{said} Leave it out.")
             _log.warning("%s", said)
 

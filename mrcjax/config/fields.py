@@ -5,13 +5,18 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import yaml
 from ml_collections import ConfigDict
 
 from mrcjax.config.options import ON_MODELS, Options, list_fields
 from mrcjax.prompts.pairs import Windowing
-from mrcjax.settings import Option, option
+from mrcjax.settings import Option, Unset, option
 
 T = TypeVar("T")
+
+# Users save their configs as YAML, where a default is a number like any other.
+for _dumper in (yaml.Dumper, yaml.SafeDumper):
+    _dumper.add_representer(Unset, _dumper.represent_float)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -19,6 +19,8 @@ _OTHER_SCRIPTS = ("gb18030", "cp932", "cp949", "cp874", "cp1251", "cp1253", "cp1
 _REMEDY = "Save it as text in UTF-8 (in Excel: CSV UTF-8)."
 _BLOCK_BYTES = 512
 _BLOCKS = 16
+#: Text from PDFs and terminals holds control characters, for which chardet would call it binary.
+_NO_CONTROLS = bytes.maketrans(bytes([*range(1, 9), *range(14, 32)]), b"~" * 26)
 
 
 def encoding_of(file: IO[bytes], name: str) -> str:
@@ -26,7 +28,7 @@ def encoding_of(file: IO[bytes], name: str) -> str:
     # The first accent may come a gigabyte in, and ASCII says nothing.
     blocks = iter(functools.partial(file.read, _BLOCK_BYTES), b"")
     telling = itertools.islice(itertools.filterfalse(bytes.isascii, blocks), _BLOCKS)
-    sample = b"".join([next(blocks, b""), *telling])
+    sample = b"".join([next(blocks, b""), *telling]).translate(_NO_CONTROLS)
     file.seek(0)
     offered = ("ascii", *_UNICODE, _WESTERN, *_OTHER_SCRIPTS)
     found = chardet.detect(

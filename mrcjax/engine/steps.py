@@ -118,7 +118,10 @@ def project(
 
 @_step
 def mix(into: States, block: Block, outputs: Outputs, rows: Rows, tiling: Tiling) -> States:
-    return _map_rows(lambda at, x: block.mix(_take(x, at), _take(outputs, at)), into, rows, tiling)
+    def compute(at: Array, x: Array) -> Array:
+        return block.mix(_take(x, at), _take(outputs, at).reshape(len(at), block.shape.heads, -1))
+
+    return _map_rows(compute, into, rows, tiling)
 
 
 @_step

@@ -7,7 +7,7 @@ from typing import Any
 from mrcjax.errors import InputError
 from mrcjax.values import Finite, NonNegative, Positive, Share, checked, field_types
 
-Config = Mapping[str, Any]
+Entries = Mapping[str, Any]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,15 +83,15 @@ class Family:
     #: Weights that its checkpoints may hold, and that transformers does not read either.
     ignored: tuple[str, ...] = ()
     #: Keys of `config.json` that would change the arithmetic, with the one value that we compute.
-    fixed: Config = dataclasses.field(default_factory=dict)
+    fixed: Entries = dataclasses.field(default_factory=dict)
     #: Fields whose value, where `config.json` is silent, is not BERT's.
-    defaults: Config = dataclasses.field(default_factory=dict)
+    defaults: Entries = dataclasses.field(default_factory=dict)
     #: `config.json` and the fields so far → those that no single key gives.
-    derive: Callable[[Config, Config], Config] | None = None
+    derive: Callable[[Entries, Entries], Entries] | None = None
     #: A subclass, where the family has fields of its own.
     architecture: Any = Architecture
 
-    def read(self, config: Config) -> Architecture:
+    def read(self, config: Entries) -> Architecture:
         for key, value in self.fixed.items():
             require(config, key, value)
         fields, kinds = dict(self.defaults), field_types(self.architecture)
@@ -119,18 +119,22 @@ class Family:
             return (f"{self.head[module]}.{suffix}",)
         if module in self.modules:
             return (f"{self.prefix}.{self.modules[module]}.{suffix}",)
-        _, index, module = module.split(".", 2)
-        theirs, layer = self.layer[module], f"{self.prefix}.{self.layer_prefix.format(index)}"
+        _, index, *inside = module.split(".", 2)
+        theirs = self.layer[inside[0] if inside else leaf]
+        layer, suffix = (
+            f"{self.prefix}.{self.layer_prefix.format(index)}",
+            f".{suffix}" * len(inside),
+        )
         names = (theirs,) if isinstance(theirs, str) else theirs
-        return tuple(f"{layer}.{name}.{suffix}" for name in names)
+        return tuple(f"{layer}.{name}{suffix}" for name in names)
 
 
-def entry(config: Config, key: str, kind: Any, default: Any = None) -> Any:
+def entry(config: Entries, key: str, kind: Any, default: Any = None) -> Any:
     """A checked value of `config.json`."""
     return checked(kind, config.get(key, default), f"config.json's {key}")
 
 
-def require(config: Config, key: str, value: Any) -> None:
+def require(config: Entries, key: str, value: Any) -> None:
     """Refuses a switch that we do not compute."""
     if config.get(key) not in (value, None):
         raise InputError(f"config.json has {key} = {config[key]!r}; only {value!r} is known.")

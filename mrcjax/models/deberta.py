@@ -16,7 +16,7 @@ from flax import nnx
 from jaxtyping import Array, Float, Int, UInt8
 
 from mrcjax.errors import InputError
-from mrcjax.models.architecture import Architecture, Config, entry, require
+from mrcjax.models.architecture import Architecture, Entries, entry, require
 from mrcjax.models.arithmetic import QUIET, Linear, Noise, product
 from mrcjax.models.bert import BERT
 from mrcjax.models.blocks import (
@@ -204,7 +204,7 @@ class Deberta(Encoder):
         return super().stack()._replace(width=self.shape.width * (1 + bool(self.shape.kernel_size)))
 
 
-def _relative_positions(config: Config, fields: Config) -> Config:
+def _relative_positions(config: Entries, fields: Entries) -> Entries:
     require(config, "embedding_size", fields["width"])
     require(config, "attention_head_size", fields["width"] // fields["heads"])
     if fields.get("kernel_size") and fields["kernel_size"] % 2 == 0:

@@ -40,6 +40,8 @@ _SAMPLES = (
 )
 #: Tables are padded to a multiple of this at most, unless they are very large.
 _USUAL_PADDING = 128
+#: The key of `config.json` by which a user vouches for a vocabulary far smaller than its table.
+_STATED_SIZE = "tokenizer_size"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,15 +58,17 @@ class EncoderInput:
 def read_input(
     shape: Architecture,
     files: Mapping[str, bytes],
-    named: str | None,
+    config: Mapping[str, Any],
     segment_ids: bool | None,
     trained_bare: bool,
 ) -> EncoderInput:
-    """`named` is the tokenizer's class in `config.json`. `segment_ids` overrules the tokenizer."""
-    opened, departures = _open(shape, files, named, trained_bare)
+    """`segment_ids` overrules the tokenizer."""
+    opened, departures = _open(shape, files, config.get("tokenizer_class"), trained_bare)
     if opened.tokenizer.mends_offsets:
         departures += ("offsets",)
-    _check_size(max(opened.tokenizer.vocabulary.values()) + 1, shape.vocabulary)
+    tokens = max(opened.tokenizer.vocabulary.values()) + 1
+    if tokens > shape.vocabulary or config.get(_STATED_SIZE) != tokens:
+        _check_size(tokens, shape.vocabulary, trained_bare)
     if segment_ids is None:
         segment_ids = shape.marks_segments if trained_bare else _wants_segments(shape, opened)
     elif segment_ids and shape.segments < 2:
@@ -117,16 +121,19 @@ def _wants_segments(shape: Architecture, opened: Opened) -> bool:
     return True
 
 
-def _check_size(tokens: int, rows: int) -> None:
+def _check_size(tokens: int, rows: int, trained_bare: bool) -> None:
     sizes = f"tokenizer has {tokens} tokens, its weights {rows}"
     # A table may have spare rows: a few, or as many as round it up to a multiple of a power of two.
-    spare = max(32, rows // 20, min(rows & -rows, rows // 3))
-    if not rows - spare <= tokens <= rows:
+    spare = max(32, rows // 10, min(rows & -rows, rows // 3))
+    # What version 0.1 saved must still open. Published tables have up to two fifths to spare.
+    if not rows - max(spare, rows * 2 // 5 * trained_bare) <= tokens <= rows:
         raise InputError(
             f"Its {sizes}: the vocabulary is cut short, or another model's. Copy the tokenizer's "
             "files again from the checkpoint."
+            + f' If the spare rows are meant, add "{_STATED_SIZE}": {tokens} to config.json.'
+            * (tokens < rows)
         )
-    if rows - tokens >= _USUAL_PADDING:
+    if rows - tokens >= min(_USUAL_PADDING, spare + 1):
         _log.warning("The model's %s. The other rows are taken to be padding.", sizes)
 
 

@@ -2,18 +2,18 @@
 
 import dataclasses
 
-from mrcjax.models.architecture import Config, entry
+from mrcjax.models.architecture import Entries, entry
 from mrcjax.models.bert import BERT
 from mrcjax.models.deberta import DEBERTA
 from mrcjax.models.modernbert import MODERNBERT
 from mrcjax.values import NonNegative
 
 
-def _positions_after_padding(config: Config, fields: Config) -> Config:
+def _positions_after_padding(config: Entries, fields: Entries) -> Entries:
     return {"first_position": entry(config, "pad_token_id", NonNegative[int], 1) + 1}
 
 
-def _projection_where_needed(config: Config, fields: Config) -> Config:
+def _projection_where_needed(config: Entries, fields: Entries) -> Entries:
     return {"embedding_width": None} if fields.get("embedding_width") == fields["width"] else {}
 
 

@@ -18,6 +18,7 @@ from mrcjax.models.folder import RECORD
 from mrcjax.models.network import Network, named_weights
 from mrcjax.prompts.pairs import PairPrompt, Windowing
 from mrcjax.prompts.windows import Tokenizer, Window
+from mrcjax.values import checked
 from mrcjax.zones.conditions import BASELINE, Anatomy, Condition, parse_condition
 
 FORMAT = 1
@@ -81,6 +82,7 @@ class Model:
 
     def windows(self, example: Example, windowing: Windowing | None = None) -> list[Window]:
         """What the network reads of an example."""
+        windowing = checked(Windowing | None, windowing, "windowing")
         return next(self.prompt(windowing or Windowing()).windows([example]))
 
     def without_mask(self) -> "Model":

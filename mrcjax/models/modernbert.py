@@ -6,7 +6,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from mrcjax.errors import InputError
-from mrcjax.models.architecture import Architecture, Config, Family, entry, require
+from mrcjax.models.architecture import Architecture, Entries, Family, entry, require
 from mrcjax.models.arithmetic import QUIET, Linear, Noise
 from mrcjax.models.blocks import Block, States, activation, layer_norm
 from mrcjax.models.encoder import Encoder, LinearHead
@@ -44,7 +44,7 @@ class ModernBert(Encoder):
     block_class, head_class = ModernBlock, ModernHead
 
 
-def _each_layer(config: Config, fields: Config) -> Config:
+def _each_layer(config: Entries, fields: Entries) -> Entries:
     """transformers 5 lists the layers' types and their rotary settings; 4 has a key for each."""
     every, layers = entry(config, "global_attn_every_n_layers", Positive[int], 3), fields["layers"]
     types = entry(config, "layer_types", list[str] | None)

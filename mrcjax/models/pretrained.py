@@ -24,6 +24,7 @@ _USUAL_VOCABULARY = 30522
 #: Heads for other tasks, and buffers: a span's logits depend on none of them.
 _HARMLESS = re.compile(
     r"(pooler|cls|lm_head|predictions|sop_classifier|classifier|decoder|vocab_(transform|layer_norm|projector)"
+    r"|fit_denses?|answer_class|qa_classifier"
     r"|(discriminator|generator|lm|mask)_(predictions|lm_head))\.|(.*\.)?(position|token_type)_ids$"
 )
 
@@ -41,8 +42,8 @@ def describe(
             "Its config.json has pruned_heads, and layers with heads cut out are not supported. "
             "Use the whole model, and hide those heads with a condition or `mrcjax prune`."
         )
-    family, named = FAMILIES[config["model_type"]], config.get("tokenizer_class")
-    reading = read_input(family.read(config), files, named, segment_ids, trained_bare)
+    family = FAMILIES[config["model_type"]]
+    reading = read_input(family.read(config), files, config, segment_ids, trained_bare)
     shape = reading.shape
     classes = checked(list[str] | None, config.get("architectures"), "architectures")
     is_tuned = any("QuestionAnswering" in each for each in classes or ())
@@ -80,7 +81,12 @@ def fill(model: Model, tensors: Mapping[str, np.ndarray], new_head_seed: int | N
     found = {_usual_name(name, family.prefix): array for name, array in tensors.items()}
     *_, last = family.head.values()
     # Under a name that other tasks' heads have too, only the config can tell whose it is.
-    if _HARMLESS.match(f"{last}.") and not model.is_fine_tuned:
+    if _HARMLESS.match(f"{last}.") and f"{last}.weight" in found and not model.is_fine_tuned:
+        if new_head_seed is None:
+            raise InputError(
+                f"It has no question-answering head, unless its {last} is one. If so, list "
+                f"{family.title}ForQuestionAnswering under architectures in its config.json."
+            )
         found = {name: array for name, array in found.items() if not name.startswith(last)}
     given, has_head = set(found), any(name.startswith(f"{last}.") for name in found)
     if not has_head:

@@ -69,3 +69,11 @@ def test_functions_of_one_name_are_paired_only_if_their_masks_are_the_same(tmp_p
     ]
     assert compare(*both)["condition"].tolist() == ["baseline", "same"]
     assert "'edited'" in caplog.text
+
+
+def test_short_ids_that_name_their_questions_pair_a_perturbed_copy(tmp_path):
+    def named(index):
+        return f"{['mill', 'river', 'stone', 'lark'][index % 4]}-{index // 4}"
+
+    both = runs(tmp_path, examples(named), examples(named, "Well: ", "Well: "))
+    assert compare(*both)["n"].tolist() == [12, 12]

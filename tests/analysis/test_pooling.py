@@ -87,3 +87,11 @@ def test_every_table_tells_apart_the_rows_that_are_not_pooled(tmp_path, table):
     found = getattr(analysis, table)(tmp_path)
     assert set(found["group"]) == {"tiny on made-up (64)", "tiny on made-up (128)"}
     assert set(found["model"]) == {"tiny"}
+
+
+def test_an_older_runs_recipe_is_read_beside_its_model(tmp_path):
+    for seed, steps in enumerate([20, 20, 40]):
+        (home := tmp_path / f"trained-{seed}").mkdir()
+        (home / "train.json").write_text(json.dumps({"identity": {"train.steps": steps}}))
+        write(tmp_path / f"run-{seed}", seed=seed, name=str(home / "model"))
+    assert list(seeds_by_group(tmp_path).values()) == [2, 1]

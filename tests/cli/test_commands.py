@@ -96,7 +96,7 @@ def test_evaluate_prints_one_json_object(cli, tiny_folder, sample, tmp_path):
         ("sweep --limit 2.5", "limit must be a whole number"),
         ("train --config.train.epsilon=-1", "train.epsilon must be above 0"),
         ("prune --max-drop nan", "prune.max_drop must be a number"),
-        ("sweep --config.train.steps=3", "sweep does not use train.steps; it is for train"),
+        ("sweep --config.train.mask=p2q", "sweep does not use train.mask; it is for train"),
         ("explain --config.sweep.budget=0.5", "explain does not use sweep.budget"),
         ("explain --question Why --passage So --sweep grids", "Did you mean 'grid'"),
         ("swep", "Did you mean 'sweep'"),
@@ -122,6 +122,7 @@ def test_a_field_of_another_verb_is_let_through_where_it_does_no_harm(tmp_path, 
     words = ["sweep", "--config", f"{tmp_path}/mine.py", "--config.eval_data=None"]
     assert read_config(parse_command([*words, "--config.loop.remat"])).train.steps == 3
     assert caplog.messages == ["sweep does not use loop.remat; it is for train, study, plan."]
+    assert read_config(parse_command(["sweep", "--config.train.steps=4"])).train.steps == 4
 
 
 def test_explain_hides_what_the_chosen_sweep_hides(cli, tiny_folder, tmp_path):

@@ -44,3 +44,13 @@ def test_a_job_gets_the_fields_that_it_names():
     changes = {"model": "a", "limit": 3, "sweep.budget": 0.5, "train.steps": 2, "out": "a"}
     got = override(Config(), changes).call(job, "b", out="b")
     assert got == ("b", 3, 0.5, Recipe(steps=2), "b", "its own")
+
+
+def test_the_default_config_saves_as_plain_yaml():
+    import yaml
+
+    from mrcjax import default_config
+
+    assert (
+        yaml.safe_load(yaml.safe_dump(default_config().to_dict()))["train"]["learning_rate"] == 3e-5
+    )

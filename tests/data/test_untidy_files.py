@@ -200,3 +200,10 @@ def test_half_an_emoji_is_replaced_so_that_the_text_can_be_saved(load):
         '{"question": "Who?", "context": "\\ud83d a lark", "answer": "lark"}'
     ).examples
     assert (example.passage, example.answer_span) == ("\ufffd a lark", (4, 8))
+
+
+@pytest.mark.parametrize("control", ["\x02", "\x1a", "\x1b"])
+def test_control_characters_from_a_pdf_or_a_terminal_stay_text(load, control):
+    passage = f"The caf{control}é op{control}ened in{control} 1867{control}."
+    (example,) = load(f"question,passage,answer\nWhen?,{passage},1867\n").examples
+    assert example.passage == passage

@@ -25,7 +25,7 @@ def test_the_pages_made_up_family_sweeps_on_the_fast_engine(
     page = (repository / "docs/architecture.md").read_text()
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
     model = mrcjax.load_model(tiny.write_model(tmp_path / "model", model_type="sloped"))
-    assert "bert.encoder.layer.2.slopes.weight" in model.network.tensors()
+    assert "bert.encoder.layer.2.slopes" in model.network.tensors()
     each_head = [{"zone": "p2", "layers": [0], "heads": [head]} for head in range(tiny.HEADS)]
     fast, dense = (
         scores_of(model, sample, each_head, tmp_path, each) for each in ("fast", "dense")

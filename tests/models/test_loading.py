@@ -222,3 +222,12 @@ def test_a_saved_model_remembers_its_mask_unless_told_not_to(tiny_model, tmp_pat
     assert load_model(tmp_path).network.trained_mask.name == "p2q layer 1"
     assert not load_model(tmp_path, trained_mask=False).network.trained_mask.parts
     assert not tiny_model.network.trained_mask.parts
+
+
+def test_spare_rows_that_the_config_vouches_for_are_no_fault(tmp_path):
+    words = len(tiny.vocabulary())
+    folder = tiny.write_model(tmp_path, vocab_size=3 * words, tokenizer_size=words)
+    assert len(load_model(folder).tokenizer.vocabulary) == words
+    edit_json(folder / "config.json", tokenizer_size=None)
+    with pytest.raises(InputError, match=f'add "tokenizer_size": {words}'):
+        load_model(folder)
