@@ -11,6 +11,7 @@ from etils import epath
 from etils.epath.backend import fsspec_backend
 
 from mrcjax.errors import InputError
+from mrcjax.retries import passing_fault
 
 _checked: set[str] = set()
 
@@ -26,6 +27,7 @@ def check_access(path: str) -> None:
         return
     if not re.fullmatch(r"[a-z0-9][a-z0-9._-]*", bucket):
         raise InputError(f"{path} names no bucket. Write gs://BUCKET/NAME, BUCKET in lower case.")
+    logging.getLogger("gcsfs").addFilter(_has_no_traceback)
     # The client that epath and Orbax share. Its cache would hide what other hosts write.
     client = fsspec_backend.fs(path)
     client.dircache.use_listings_cache = False
@@ -52,20 +54,16 @@ def uploading(path: epath.Path) -> Iterator[Any]:
 
 @contextlib.contextmanager
 def _explaining_refusal(bucket: str, action: str) -> Iterator[None]:
-    from gcsfs.retry import HttpError
     from google.auth.exceptions import RefreshError
 
-    # gcsfs logs a traceback of each error that it then raises.
-    def has_no_traceback(record: logging.LogRecord) -> bool:
-        return not record.exc_info
-
-    logging.getLogger("gcsfs").addFilter(has_no_traceback)
     try:
         yield
     except FileNotFoundError:
         raise InputError(f"The bucket gs://{bucket} does not exist. Check its name.") from None
-    except (OSError, HttpError, RefreshError) as error:
+    except Exception as error:  # gcsfs lets the errors of three other libraries through
         is_refusal = str(error).startswith("Forbidden") or getattr(error, "code", None) == 401
+        if fault := passing_fault(error):  # gcsfs has tried six times
+            raise ConnectionError(f"gs://{bucket} is out of reach: {fault}") from error
         if not is_refusal and not isinstance(error, RefreshError):
             raise
         reason = str(error).strip().rpartition("\n")[2]
@@ -73,5 +71,8 @@ def _explaining_refusal(bucket: str, action: str) -> Iterator[None]:
             f"Your account may not {action} ({reason}). Sign in with `gcloud auth "
             "application-default login`, or give the account the role Storage Object Admin there."
         ) from None
-    finally:
-        logging.getLogger("gcsfs").removeFilter(has_no_traceback)
+
+
+def _has_no_traceback(record: logging.LogRecord) -> bool:
+    """gcsfs logs a traceback of each error that it then raises."""
+    return not record.exc_info

@@ -1,5 +1,6 @@
 """Hosts and devices: starting up, the mesh, and how each array is sharded."""
 
+import contextlib
 import dataclasses
 import os
 import pathlib
@@ -10,24 +11,62 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from mrcjax.errors import InputError
+from mrcjax import peers
+from mrcjax.errors import InputError, stop_on_sigterm
 from mrcjax.settings import Hosts
 
 #: The mesh's one axis. Batches are split along it and, on request, the weights.
 AXIS = "data"
 #: Smaller arrays are not worth the traffic of gathering them.
 _SMALLEST_SHARDED = 1024
+#: A host may have data to download and prepare before it joins the others.
+_SECONDS_TO_JOIN = 1800
 #: Sustained FLOP/s for planning, on the low side: one CPU core, one accelerator.
 _CORE_SPEED, _ACCELERATOR_SPEED = 60e9, 30e12
 
 
 def join_hosts(hosts: Hosts) -> None:
     """Starts `jax.distributed` if the job has several processes. Otherwise contacts nothing."""
-    given = (hosts.coordinator, hosts.num_processes, hosts.process_id)
-    if all(each is None for each in given):
-        if hosts.distributed or _environment_names_peers():
-            jax.distributed.initialize(heartbeat_timeout_seconds=hosts.heartbeat_timeout)
+    given = _given_addresses(hosts)
+    if not (given or hosts.distributed or _environment_names_peers()):
         return
+    peers.heeding_signals(
+        lambda: jax.distributed.initialize(
+            **given,
+            initialization_timeout=_SECONDS_TO_JOIN,
+            heartbeat_timeout_seconds=hosts.heartbeat_timeout,
+        )
+    )
+    stop_on_sigterm()  # `jax.distributed` has put in a handler of its own
+    peers.watch()
+    _keep_programs_on_every_host()
+    jax.devices()  # the hosts describe these to each other, and would not wait long for that later
+
+
+def _keep_programs_on_every_host() -> None:
+    """JAX has only process 0 write its cache, under keys that name that process's own devices.
+
+    So the others never find a program there. With a folder each, all can write without clashing.
+    """
+    from jax._src import compilation_cache, compiler, distributed
+
+    settings, number = jax.config.values, distributed.global_state.process_id
+    if not (number and (folder := settings["jax_compilation_cache_dir"])):
+        return
+
+    def write(key: str, seconds: float, name: str, backend: Any, program: Any, *hooks: Any) -> None:
+        # A program that calls back into Python holds addresses that no other process has.
+        if seconds >= settings["jax_persistent_cache_min_compile_time_secs"] and not any(hooks):
+            with contextlib.suppress(Exception):  # a program that is not kept is compiled again
+                compilation_cache.put_executable_and_time(key, name, program, backend, int(seconds))
+
+    jax.config.update("jax_compilation_cache_dir", f"{folder}/process-{number}")
+    compiler._cache_write = write  # type: ignore[assignment]
+
+
+def _given_addresses(hosts: Hosts) -> dict[str, Any]:
+    if all(each is None for each in (hosts.coordinator, hosts.num_processes, hosts.process_id)):
+        return {}
     if hosts.coordinator is None or hosts.num_processes is None or hosts.process_id is None:
         raise InputError("--coordinator, --num-processes and --process-id go together.")
     host, _, port = hosts.coordinator.rpartition(":")
@@ -35,13 +74,15 @@ def join_hosts(hosts: Hosts) -> None:
         raise InputError(f"--coordinator is HOST:PORT, not {hosts.coordinator!r}.")
     if not 0 <= hosts.process_id < hosts.num_processes:
         raise InputError(f"--process-id counts from 0 to {hosts.num_processes - 1}.")
-    jax.distributed.initialize(
-        *given,
+    is_local = host in ("127.0.0.1", "localhost")
+    return {
+        "coordinator_address": hosts.coordinator,
+        "num_processes": hosts.num_processes,
+        "process_id": hosts.process_id,
         # Detection would ask a cloud's metadata address for what we already know.
-        cluster_detection_method="deactivate",
-        coordinator_bind_address=hosts.coordinator if host in ("127.0.0.1", "localhost") else None,
-        heartbeat_timeout_seconds=hosts.heartbeat_timeout,
-    )
+        "cluster_detection_method": "deactivate",
+        "coordinator_bind_address": hosts.coordinator if is_local else None,
+    }
 
 
 def _environment_names_peers() -> bool:
@@ -61,14 +102,16 @@ def is_first_host() -> bool:
 
 
 def wait_for_hosts(name: str) -> None:
+    """However long the last one takes."""
     if jax.process_count() > 1:
-        multihost_utils.sync_global_devices(name)
+        peers.barrier(name)
 
 
 def gather_from_hosts(value: Any) -> np.ndarray:
     """Every host's number or array, stacked."""
     if jax.process_count() == 1:
         return np.asarray(value)[None]
+    wait_for_hosts("gathering")
     return multihost_utils.process_allgather(np.asarray(value))
 
 
@@ -142,7 +185,7 @@ class Shardings:
 
     def collect(self, tree: Any) -> Any:
         """Whole copies of sharded arrays, on one of this host's devices."""
-        whole = jax.jit(lambda each: each, out_shardings=self.everywhere)(tree)
+        whole = jax.jit(_same, out_shardings=self.everywhere)(tree)
         return jax.tree.map(lambda array: array.addressable_data(0), whole)
 
     def _weight(self, array: Any) -> NamedSharding:
@@ -151,3 +194,8 @@ class Shardings:
             return self.everywhere
         longest = max(axes, key=lambda axis: array.shape[axis])
         return NamedSharding(self.mesh, PartitionSpec(*[None] * longest, AXIS))
+
+
+def _same(tree: Any) -> Any:
+    """JAX keeps compiled programs by function, so a lambda would be compiled at every call."""
+    return tree

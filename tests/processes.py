@@ -73,15 +73,23 @@ class Process:
             assert time.monotonic() < deadline, self.output
             time.sleep(0.002)
 
-    def stop(self, number):
+    def signal(self, number):
         os.kill(self._process.pid, number)
+
+    def stop(self, number):
+        self.signal(number)
         return self.wait()
 
 
-def start_hosts(count, *words, **options):
+def host_flags(count):
+    """For each host, the flags by which it finds the others."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     peers = ["--coordinator", address, "--num-processes", count]
     peers += ["--config.hosts.heartbeat_timeout=10"]
-    return [Process(*words, *peers, "--process-id", at, **options) for at in range(count)]
+    return [[*peers, "--process-id", at] for at in range(count)]
+
+
+def start_hosts(count, *words, **options):
+    return [Process(*words, *flags, **options) for flags in host_flags(count)]

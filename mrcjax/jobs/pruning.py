@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from etils import epath
 
+from mrcjax import devices
 from mrcjax.data.examples import Dataset
 from mrcjax.data.load import load_data
 from mrcjax.engine.pool import Task
@@ -205,9 +206,12 @@ def _save(whole: Model, heads: list[Head], curve: pd.DataFrame, folder: epath.Pa
     model = dataclasses.replace(masked, name=str(folder / "model"), network=network)
     if heads and network is masked.network:
         _log.warning("Its layers share weights, so only mrcjax, not PyTorch, sees the heads gone.")
-    save_model(model, folder / "model")
-    write_json(folder / "heads.json", [{"layer": layer, "head": head} for layer, head in heads])
-    write_whole(folder / "curve.csv", curve.to_csv(index=False))
-    series = {"least useful first": curve.f1, "in random order": curve.f1_random}
-    save_curve(folder / "curve.png", curve.heads_removed, series, "heads removed", "held-out F1")
+    if devices.is_first_host():
+        save_model(model, folder / "model")
+        write_json(folder / "heads.json", [{"layer": at, "head": head} for at, head in heads])
+        write_whole(folder / "curve.csv", curve.to_csv(index=False))
+        series = {"least useful first": curve.f1, "in random order": curve.f1_random}
+        axes = "heads removed", "held-out F1"
+        save_curve(folder / "curve.png", curve.heads_removed, series, *axes)
+    devices.wait_for_hosts("saved")
     return Pruned(model, heads, curve, folder)

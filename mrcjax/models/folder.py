@@ -4,7 +4,7 @@ import dataclasses
 import importlib.util
 import io
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16, for safetensors)
@@ -15,6 +15,7 @@ from etils import epath
 from mrcjax.errors import InputError
 from mrcjax.files import as_path, is_remote, read_json
 from mrcjax.prompts.tokenizer_files import TOKENIZER_FILES, VOCABULARY_FILES
+from mrcjax.retries import causes, first_line, http_status, passing_fault, retrying
 from mrcjax.values import from_record
 
 RECORD = "mrcjax.json"
@@ -27,6 +28,10 @@ MERGE_ADAPTER = (
     "mrcjax does not apply adapters. Merge it into the weights with PEFT: "
     "AutoPeftModelForQuestionAnswering.from_pretrained(NAME).merge_and_unload()"
     ".save_pretrained(NEW_FOLDER), and save the tokenizer there too."
+)
+_GIVE_TOKEN = (
+    "set HF_TOKEN to a token of an account that may read it. "
+    "The TPU launcher passes it on with --env HF_TOKEN."
 )
 _HUB_NAME = re.compile(r"(?P<repository>(\w[\w.-]*/)?\w[\w.-]*)(@(?P<revision>\w[\w./-]*))?")
 
@@ -66,23 +71,30 @@ def _advice(folder: epath.Path) -> str:
     return ""
 
 
+def weights_form(name: str) -> str:
+    """`model.safetensors` or `pytorch_model.bin`, found without downloading either."""
+    folder = find_folder(name, weights=False)
+    on_hub = None if as_path(name).exists() or is_remote(name) else _HUB_NAME.fullmatch(name)
+    if _has_weights(folder):
+        present = [each.name for each in folder.iterdir()]
+    elif on_hub:
+        import huggingface_hub
+
+        present = _ask_hub(huggingface_hub.list_repo_files, *on_hub.group("repository", "revision"))
+    else:
+        present = []
+    for form in _WEIGHTS:
+        if {form, f"{form}.index.json"} & set(present):
+            return form
+    raise InputError(f"The model {name} lacks its weights: {' or '.join(_WEIGHTS)}, or a shard.")
+
+
 def _from_hub(name: str, revision: str | None, weights: bool) -> epath.Path:
     import huggingface_hub
 
     def download(patterns: Sequence[str]) -> epath.Path:
-        try:
-            return epath.Path(
-                huggingface_hub.snapshot_download(
-                    name, revision=revision, allow_patterns=list(patterns)
-                )
-            )
-        except Exception as error:  # the client's errors share no base class
-            cause = str(error).strip().partition("\n")[0]
-            wanted = f"{name}@{revision}" if revision else name
-            raise InputError(
-                f"The model {wanted!r} is no folder, and the Hugging Face Hub did not give it: "
-                f"{cause}"
-            ) from error
+        fetch = huggingface_hub.snapshot_download
+        return epath.Path(_ask_hub(fetch, name, revision, allow_patterns=list(patterns)))
 
     cached = huggingface_hub.try_to_load_from_cache(name, "config.json", revision=revision)
     if isinstance(cached, str):
@@ -95,6 +107,27 @@ def _from_hub(name: str, revision: str | None, weights: bool) -> epath.Path:
             stem, suffix = form.split(".")
             folder = download([f"{form}*", f"{stem}-*-of-*.{suffix}"])
     return folder
+
+
+def _ask_hub(call: Callable[..., Any], name: str, revision: str | None, **choices: Any) -> Any:
+    """The client repeats a file's download, but not the listing that comes before it."""
+    from huggingface_hub.errors import GatedRepoError
+
+    wanted = f"{name}@{revision}" if revision else name
+    what = f"The model {wanted!r} is no folder, and the Hugging Face Hub"
+    try:
+        return retrying(lambda: call(name, revision=revision, **choices), what)
+    except Exception as error:  # the client's errors share no base class
+        if passing_fault(error) or getattr(error, "errno", None):
+            raise
+        if any(isinstance(each, GatedRepoError) for each in causes(error)):
+            raise InputError(
+                f"The model {wanted!r} is gated. Accept its terms at "
+                f"https://huggingface.co/{name}, and {_GIVE_TOKEN}"
+            ) from error
+        is_refused = any(http_status(each) in (401, 403) for each in causes(error))
+        advice = f" Check the name. If it is private, {_GIVE_TOKEN}" * is_refused
+        raise InputError(f"{what} did not give it: {first_line(error)}.{advice}") from error
 
 
 def _weight_files(folder: epath.Path) -> list[epath.Path]:

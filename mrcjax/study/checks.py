@@ -14,6 +14,8 @@ from mrcjax.files import PathLike, find_paths
 from mrcjax.identity import differences
 from mrcjax.jobs.fine_tuning import prepare_training
 from mrcjax.jobs.folders import read_identity
+from mrcjax.models.bidaf_model import NAME as BIDAF
+from mrcjax.models.loading import describe_model, load_weights
 from mrcjax.outputs import STUDY, TRAINING, check_output
 from mrcjax.pages.templates import figures_path, page_path
 from mrcjax.settings import Unset
@@ -39,6 +41,22 @@ def check_places(config: Config, folder: epath.Path, jobs: Sequence[Job]) -> Non
             check_output(folder / "models" / job.path(job.trained_on), TRAINING)
         for run in job.runs.values():
             check_run_folder(folder / "runs" / job.path(run.dataset))
+
+
+def check_models(jobs: Sequence[Job]) -> None:
+    """Reads each model once. `measure` goes by an entry's `size`, and never reads weights."""
+    by_label = collections.defaultdict(list)
+    for job in jobs:
+        if job.model.name != BIDAF:
+            by_label[job.model.label, job.model.name].append(job)
+    for (_, name), own in by_label.items():
+        model = own[0].config.call(describe_model, name)
+        for job in own:
+            model.adding_mask(job.config.train.mask if job.trained_on else None)
+            for run in job.runs.values():
+                model.prompt(run.config.windows)
+                run.conditions(model.anatomy)
+        load_weights(model, new_head_seed=0 if all(job.trained_on for job in own) else None)
 
 
 def as_begun(folder: epath.Path, job: Job) -> Job:

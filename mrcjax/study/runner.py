@@ -20,7 +20,7 @@ from mrcjax.models.model import Model
 from mrcjax.pages.report.page import write_report
 from mrcjax.pages.spreadsheet import to_csv
 from mrcjax.progress import Progress
-from mrcjax.study.checks import as_begun, check_places, check_recipes, figures_folder
+from mrcjax.study.checks import as_begun, check_models, check_places, check_recipes, figures_folder
 from mrcjax.study.entries import model_entries
 from mrcjax.study.jobs import Job, JobRun, list_jobs
 from mrcjax.study.sizes import Library, measure
@@ -53,7 +53,10 @@ def run_study(config: Config, progress: Progress) -> pd.DataFrame:
     check_places(config, folder, jobs)
     jobs = [as_begun(folder, job) for job in jobs]
     measure(jobs, library)
+    check_models(jobs)
     for job in jobs:  # a missing file shows now, not after hours of training
+        if job.trained_on and job.trained_on.train:
+            library.data(job.trained_on.train, job.config)
         for run in job.runs.values():
             library.data(run.dataset.eval, run.config)
     check_recipes(folder, jobs, library)

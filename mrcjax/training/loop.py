@@ -72,6 +72,8 @@ def _deferring_signals() -> Iterator[list[int]]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+    if signals:  # it came after the last step
+        raise Stopped(signals[0])
 
 
 class _Run:
@@ -81,6 +83,7 @@ class _Run:
         self.training, self.trainer = training, training.trainer
         self.checkpoints, self.history, self.progress = checkpoints, history, progress
         self.in_flight: collections.deque[tuple[int, Any]] = collections.deque()
+        self.shapes: set[tuple[int, ...]] = set()
         self.saved_at = self.settled_at = time.monotonic()
 
     def go(self, state: State, signals: list[int]) -> State:
@@ -89,11 +92,12 @@ class _Run:
         ahead = int(jax.default_backend() != "cpu")
         every = self.trainer.loop.eval_every or self.training.batches.per_epoch
         self.progress(Update("Training", first, last, is_first=True))
-        batch = self._batch(first)
+        batch, tokens = self._batch(first)
         for step in range(first + 1, last + 1):
+            self._compile_together(state, batch)
             state, figures = self.trainer.step(state, batch)
-            self.in_flight.append((step, figures))
-            batch = self._batch(step)
+            self.in_flight.append((step, figures | {"tokens": tokens}))
+            batch, tokens = self._batch(step)
             self._settle(ahead)
             if step % every == 0 and step < last:
                 self.assess(step, state, final=False)
@@ -105,8 +109,17 @@ class _Run:
         self._settle(0)
         return state
 
-    def _batch(self, step: int) -> Any:
-        return self.trainer.place(self.training.batches.at(step, self.training.buckets))
+    def _compile_together(self, state: State, batch: Any) -> None:
+        """A host that finds a program in its cache would not wait long within the step."""
+        if jax.process_count() > 1 and batch.roles.shape not in self.shapes:
+            self.shapes.add(batch.roles.shape)
+            self.trainer.step.lower(state, batch).compile()
+            devices.wait_for_hosts("compiled")
+
+    def _batch(self, step: int) -> tuple[Any, Any]:
+        """With its tokens. Counted on the devices, they would take a second sum over the hosts."""
+        batch = self.training.batches.at(step, self.training.buckets)
+        return self.trainer.place(batch), (batch.roles != 0).sum()
 
     def _settle(self, leave: int) -> None:
         """Waits for all but the last `leave` steps, and records their figures."""
@@ -141,7 +154,8 @@ class _Run:
 
     def _agree(self, step: int, signals: list[int]) -> tuple[int, bool]:
         """The signal to stop for, and whether a checkpoint is due: the same on all hosts."""
-        if jax.process_count() > 1 and step % _STEPS_BETWEEN_AGREEMENTS:
+        is_between = step % _STEPS_BETWEEN_AGREEMENTS and step < self.trainer.steps
+        if jax.process_count() > 1 and is_between:
             return 0, False
         is_due = time.monotonic() - self.saved_at > self.trainer.loop.checkpoint_seconds
         stop, save = devices.gather_from_hosts([max(signals, default=0), is_due]).max(0)

@@ -16,12 +16,24 @@ from mrcjax.models.network import Backward, Network, named_weights, with_weights
 from mrcjax.settings import Loop, Recipe
 from mrcjax.training.batches import Batch
 from mrcjax.training.optimizers import make_optimizer, make_schedule
+from mrcjax.zones.conditions import BASELINE
+from mrcjax.zones.masks import Hiding, cells
 
 Weights = dict[str, Array]
 #: Bytes for activations on a CPU: it leaves room for the rest in 8 GB.
 _CPU_ROOM = 3 << 29
 #: Beside the state, a step holds two sets of gradients, and the stacked weights with theirs.
 _COPIES_OF_WEIGHTS = 4
+#: Compiled programs take device memory, and a study does like trainings one after another.
+_SHAPES_KEPT = 4
+_AT_RATE_ONE: dict[str, Any] = {
+    "mask": None,
+    "epochs": 1.0,
+    "steps": None,
+    "learning_rate": 1.0,
+    "schedule": "constant",
+    "warmup": 0.0,
+}
 
 
 class State(NamedTuple):
@@ -35,11 +47,33 @@ class State(NamedTuple):
 
 
 def window_loss(
-    network: Network, window: Batch, dropout: bool, backward: Backward
+    network: Network, window: Batch, dropout: bool, backward: Backward, hiding: Hiding | None
 ) -> Float[Array, ""]:
     noise = Noise(window.dropout_seeds if dropout else None)
-    logits = network.read(window.ids, *network.masks(window.roles), noise, backward).logits
+    given = () if hiding is None else (cells(hiding.table, window.roles), hiding.rules)
+    logits = network.read(window.ids, *network.masks(window.roles, *given), noise, backward).logits
     return network.readout.loss(logits, window.roles, window.labels)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Step:
+    """`(state, batch) → (state, figures)`. The old state's memory is reused.
+
+    The mask and the learning rate reach the program as data, so that trainings which differ only
+    in these, in their length or in their seed compile it once.
+    """
+
+    program: Any
+    hiding: Hiding | None
+    #: A step's number → its learning rate.
+    schedule: Any
+
+    def __call__(self, state: State, batch: Batch) -> tuple[State, dict[str, Array]]:
+        return self.program(state, batch, self.hiding, self.schedule(state.step))
+
+    def lower(self, state: State, batch: Batch) -> Any:
+        rate = jax.ShapeDtypeStruct((), jnp.float32, sharding=state.step.sharding)
+        return self.program.lower(state, batch, self.hiding, rate)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -72,8 +106,7 @@ class Trainer:
         )
 
     def new_state(self, network: Network) -> State:
-        create = jax.jit(self._new_state, out_shardings=self.shardings.state(self.abstract_state))
-        return create(jax.device_get(named_weights(network)))
+        return self._shared._create(jax.device_get(named_weights(network)))
 
     def result(self, state: State) -> Network:
         """The trained network, whole on this host."""
@@ -107,19 +140,23 @@ class Trainer:
         return self.network.activation_bytes(length, False) > self._room
 
     @functools.cached_property
-    def step(self) -> Any:
-        """`(state, batch) → (state, figures)`. The old state's memory is reused."""
-        placed = self.shardings.state(self.abstract_state), self.shardings.everywhere
-        return jax.jit(self._step, out_shardings=placed, donate_argnums=0)
+    def step(self) -> Step:
+        rates = make_schedule(self.recipe, self.steps)
+        schedule = jax.jit(
+            lambda at: jnp.float32(rates(at)), out_shardings=self.shardings.everywhere
+        )
+        return Step(self._shared._program, _as_data(self.network), schedule)
 
-    def gradients(self, state: State, batch: Batch) -> tuple[Float[Array, ""], Weights]:
+    def gradients(
+        self, state: State, batch: Batch, hiding: Hiding | None = None
+    ) -> tuple[Float[Array, ""], Weights]:
         """The loss and its gradients, added up over the microbatches."""
         backward = Backward(self.remat(batch.roles.shape[-1]), rolled=self.memory is not None)
 
         def loss(weights: Weights, part: Batch) -> Array:
             network = with_weights(self.network, weights | state.frozen)
             each = jax.vmap(
-                lambda window: window_loss(network, window, self.recipe.dropout, backward)
+                lambda window: window_loss(network, window, self.recipe.dropout, backward, hiding)
             )
             return (each(part) * part.shares).sum()
 
@@ -128,11 +165,31 @@ class Trainer:
 
         return jax.lax.scan(add, (jnp.zeros(()), optax.tree.zeros_like(state.weights)), batch)[0]
 
-    def _step(self, state: State, batch: Batch) -> tuple[State, dict[str, Array]]:
-        loss, gradients = self.gradients(state, batch)
+    @functools.cached_property
+    def _shared(self) -> "Trainer":
+        """The trainer that compiles for all like this one. It has no mask, and a rate of 1."""
+        shapes = jax.tree.map(lambda it: jax.ShapeDtypeStruct(it.shape, it.dtype), self.network)
+        shapes.trained_mask = BASELINE
+        leaves, structure = jax.tree.flatten(shapes)
+        recipe = dataclasses.replace(self.recipe, **_AT_RATE_ONE)
+        return _compiler(structure, tuple(leaves), recipe, self.loop, self.shardings, self.memory)
+
+    @functools.cached_property
+    def _create(self) -> Any:
+        return jax.jit(self._new_state, out_shardings=self.shardings.state(self.abstract_state))
+
+    @functools.cached_property
+    def _program(self) -> Any:
+        placed = self.shardings.state(self.abstract_state), self.shardings.everywhere
+        return jax.jit(self._step, out_shardings=placed, donate_argnums=0)
+
+    def _step(
+        self, state: State, batch: Batch, hiding: Hiding | None, rate: Float[Array, ""]
+    ) -> tuple[State, dict[str, Array]]:
+        loss, gradients = self.gradients(state, batch, hiding)
         optimizer = make_optimizer(self.recipe, self.steps)
         updates, moments = optimizer.update(gradients, state.optimizer, state.weights)
-        weights: Any = optax.apply_updates(state.weights, updates)
+        weights: Any = optax.apply_updates(state.weights, optax.tree.scale(rate, updates))
         average: Any = state.average
         if self.recipe.average:
             # It starts short, or the random first weights would linger for thousands of steps.
@@ -141,8 +198,7 @@ class Trainer:
         figures = {
             "loss": loss,
             "gradient_norm": optax.tree.norm(gradients),
-            "learning_rate": jnp.asarray(make_schedule(self.recipe, self.steps)(state.step)),
-            "tokens": (batch.roles != 0).sum(),
+            "learning_rate": rate,
         }
         return State(state.step + 1, weights, state.frozen, moments, average), figures
 
@@ -162,6 +218,28 @@ class Trainer:
         sharded = self.shardings.mesh.size if self.shardings.shard_weights else 1
         taken = _bytes(state) // sharded + _COPIES_OF_WEIGHTS * _bytes(state.weights)
         return int(0.8 * (self.memory - taken))
+
+
+@functools.lru_cache(maxsize=_SHAPES_KEPT)
+def _compiler(
+    structure: Any,
+    leaves: tuple[jax.ShapeDtypeStruct, ...],
+    recipe: Recipe,
+    loop: Loop,
+    shardings: Shardings,
+    memory: int | None,
+) -> Trainer:
+    return Trainer(jax.tree.unflatten(structure, leaves), recipe, loop, 1, shardings, memory)
+
+
+def _as_data(network: Network) -> Hiding | None:
+    """Its trained mask. What all layers or heads share is given once, and so computed once."""
+    if not network.trained_mask.parts:
+        return None
+    hiding = Hiding.of(network.trained_mask, network.anatomy)
+    table = hiding.table[:1] if (hiding.table == hiding.table[:1]).all() else hiding.table
+    table = table[:, :1] if (table == table[:, :1]).all() else table
+    return dataclasses.replace(hiding, table=table)
 
 
 def _bytes(tree: Any) -> int:

@@ -25,6 +25,7 @@ def point_clients_at(url):
     """Call it in a new process. No client then looks for credentials or for Google."""
     import fsspec.config
 
+    # gcsfs keeps its usual class, which asks for a bucket's kind only where the address is https.
     address = url.removeprefix("http://")
     os.environ.update(
         STORAGE_EMULATOR_HOST=url,
@@ -33,8 +34,6 @@ def point_clients_at(url):
         GOOGLE_AUTH_TOKEN_FOR_TESTING="none",
         # Orbax asks Google for the bucket's kind, unless the search for credentials fails.
         GOOGLE_APPLICATION_CREDENTIALS=os.devnull,
-        # gcsfs would ask the same over gRPC.
-        GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT="false",
         EPATH_USE_TF="false",
         NO_GCE_CHECK="true",
         # Should a client still want the metadata server, it shows in `unknown`.
@@ -63,6 +62,8 @@ class Store(http.server.ThreadingHTTPServer):
         self.unknown = []
         #: An upload of this name never ends, and sets `stalled`.
         self.stall_on, self.stalled = None, threading.Event()
+        #: The statuses with which the next requests fail. With 0, one works.
+        self.faults = []
         self.lock = threading.RLock()
         self.numbers = itertools.count(1)
 
@@ -116,6 +117,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     def _answer(self, path):
         if not (route := _ROUTE.fullmatch(path)):
             return self._unknown()
+        if self.server.faults and (fault := self.server.faults.pop(0)):
+            return _error(fault, "Try again later.")
         service, self.bucket, of_objects, name = route.groups()
         if self.bucket not in self.server.buckets:
             return _error(404, "The specified bucket does not exist.")

@@ -3,6 +3,7 @@
 Only child processes touch `gs://`, since the clients read their settings once.
 """
 
+import asyncio
 import concurrent.futures
 import contextlib
 import functools
@@ -11,6 +12,7 @@ import json
 import multiprocessing
 import signal
 import threading
+import types
 
 import numpy as np
 import pandas as pd
@@ -76,6 +78,56 @@ def answers_in(folder):
 
 def fingerprint_of(folder):
     return mrcjax.load_model(folder).fingerprint
+
+
+def client_class():
+    from etils.epath.backend import fsspec_backend
+
+    return type(fsspec_backend.fs("gs://bucket")).__name__
+
+
+def test_the_client_is_the_one_that_users_get(client):
+    assert client(client_class) == "ExtendedGcsFileSystem"
+
+
+def _without_pauses(prepare):
+    prepare()
+    from gcsfs import retry
+
+    retry.asyncio = types.SimpleNamespace(sleep=lambda _: asyncio.sleep(0))
+
+
+@pytest.mark.parametrize(
+    ("faults", "status"), [([429, 503], 0), ([429] * 99, 1), ([502] * 99, 1), ([0] + [503] * 99, 1)]
+)
+def test_a_bucket_that_fails_is_asked_again_and_is_never_the_users_fault(
+    store, prepare, tmp_path, faults, status
+):
+    (answers := tmp_path / "answers.json").write_text('{"a": "A lark"}')
+    store.put("busy.json", question("a"))
+    words = "evaluate", "--data", "gs://bucket/busy.json", "--predictions", answers
+    store.faults = list(faults)
+    process = Process(*words, prepare=functools.partial(_without_pauses, prepare))
+    ended, store.faults = process.wait(), []
+    assert ended == status, process.output
+    assert "Traceback" not in process.output
+
+
+def _sharing_programs(prepare):
+    prepare()
+    import jax
+
+    jax.config.update("jax_compilation_cache_dir", "gs://bucket/mrcjax-compiled")
+    jax.config.update("jax_log_compiles", True)
+
+
+def test_a_later_job_finds_the_training_step_in_the_bucket_on_every_host(prepare, start, tmp_path):
+    sharing = functools.partial(_sharing_programs, prepare)
+    words = *TRAIN, "--steps", 2, "--model", start, "--data", "sample", "--out"
+    for host in start_hosts(2, *words, tmp_path / "first", prepare=sharing):
+        host.succeed()
+    for host in start_hosts(2, *words, tmp_path / "second", prepare=sharing):
+        assert host.succeed().output.count("cache hit for 'jit__step'") == 1, host.output
 
 
 def test_a_data_file_reads_as_on_a_disk(client, sample):

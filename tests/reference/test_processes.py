@@ -11,7 +11,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from tests import tiny
-from tests.processes import Process, start_hosts
+from tests.processes import Process, host_flags, start_hosts
 
 
 @pytest.fixture(scope="module")
@@ -134,6 +134,67 @@ def test_two_hosts_sweep_to_one_hosts_rows(sweep, unbroken_rows, tmp_path):
     for host in start_hosts(2, *sweep, tmp_path, devices=2):
         assert "Decoding" in host.succeed().output
     pd.testing.assert_frame_equal(rows(tmp_path), unbroken_rows, atol=1e-4)
+
+
+@pytest.mark.parametrize("signalled", [[0], [2], [0, 1, 2]], ids=["first", "last", "all"])
+def test_sigterm_ends_every_host_with_143_whichever_gets_it(sweep, tmp_path, signalled):
+    hosts = start_hosts(3, *sweep, tmp_path)
+    hosts[0].wait_until(lambda: pieces(tmp_path))
+    for at in signalled:
+        hosts[at].signal(signal.SIGTERM)
+    assert [host.wait() for host in hosts] == [143] * 3
+    for host in hosts:
+        assert "the same command goes on" in host.output
+        assert "Traceback" not in host.output
+
+
+def _say_when_joining():
+    import jax
+
+    join = jax.distributed.initialize
+    jax.distributed.initialize = lambda **given: (print("Joining", flush=True), join(**given))
+
+
+def test_sigterm_ends_a_host_that_still_waits_for_the_others_to_start(sweep, tmp_path):
+    alone = Process(*sweep, tmp_path, *host_flags(2)[0], prepare=_say_when_joining)
+    alone.wait_until(lambda: "Joining" in alone.output)
+    assert alone.stop(signal.SIGTERM) == 143
+
+
+def test_a_refusal_on_one_host_is_the_status_and_message_of_all(sweep, tmp_path):
+    flags = host_flags(2)
+    first = Process(*sweep, tmp_path, *flags[0])
+    second = Process(*sweep, tmp_path, *flags[1], "--model", tmp_path / "absent")
+    assert first.wait() == second.wait() == 2
+    assert "Process 1 ended: The model's folder" in first.output
+
+
+def _dawdle_over_the_plan():
+    from mrcjax.filling.scheduler import Scheduler
+
+    write = Scheduler.write_plan
+    Scheduler.write_plan = lambda *given: (time.sleep(33), write(*given))
+
+
+def test_hosts_wait_for_a_pilot_that_takes_over_half_a_minute(sweep, tmp_path):
+    words = *sweep, tmp_path, "--sweep", "zones", "--limit", 4, "--budget", 0.5
+    for host in start_hosts(2, *words, prepare=_dawdle_over_the_plan):
+        host.succeed()
+
+
+def _refuse_to_save():
+    from mrcjax.jobs import pruning
+
+    pruning.save_model = pruning.write_json = pruning.write_whole = pruning.save_curve = None
+
+
+def test_only_the_first_host_saves_a_pruned_model(start, tmp_path):
+    words = "prune", "--model", start, "--limit", 8, "--config.windows.length=64", "--out", tmp_path
+    words, flags = (*words, "--config.prune.round_share=0.9", "--max-drop", 100), host_flags(2)
+    hosts = Process(*words, *flags[0]), Process(*words, *flags[1], prepare=_refuse_to_save)
+    for host in hosts[::-1]:
+        host.succeed()
+    assert (tmp_path / "model/model.safetensors").exists()
 
 
 def test_training_killed_at_random_and_during_saves_ends_bit_for_bit_the_same(

@@ -1,7 +1,9 @@
+import importlib.util
 import json
 import shutil
 
 import pandas as pd
+import pytest
 
 from mrcjax.jobs import fine_tuning
 
@@ -40,3 +42,29 @@ def test_a_study_runs_and_a_new_seed_or_sweep_costs_only_itself(
         len({tuple(pd.read_parquet(path).id) for path in tmp_path.glob("out/**/examples.parquet")})
         == 1
     )
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda weights: weights.unlink(), "There are no weights"),
+        (lambda weights: weights.write_bytes(weights.read_bytes()[:-9]), "cut short"),
+        (lambda weights: weights.rename(weights.with_name("pytorch_model.bin")), "only PyTorch"),
+        (lambda weights: weights.with_name("config.json").unlink(), "no config.json"),
+    ],
+    ids=["missing", "cut", "pickled", "no config"],
+)
+def test_a_fault_in_the_last_models_files_shows_before_any_work(
+    cli, tiny_folder, tmp_path, monkeypatch, spoil, message
+):
+    spoil(shutil.copytree(tiny_folder, tmp_path / "last") / "model.safetensors")
+    find = importlib.util.find_spec
+    monkeypatch.setattr(
+        importlib.util, "find_spec", lambda n, *a: None if n == "torch" else find(n, *a)
+    )
+    last = {"name": "last", "train": False, "size": {"layers": 2, "width": 16, "heads": 2}}
+    config = {"study": {"models": [str(tiny_folder), last], "datasets": ["sample"]}}
+    (tmp_path / "mine.py").write_text(f"def get_config():\n    return {config!r}")
+    ended = cli("study", "--config", "mine.py", "--out", "out")
+    assert (ended.status, (tmp_path / "out").exists()) == (2, False)
+    assert message in ended.err

@@ -12,6 +12,7 @@ import time
 
 import pytest
 
+from mrcjax import retries
 from mrcjax.data.load import load_data
 from mrcjax.data.readers import tfds as reader
 from mrcjax.errors import InputError
@@ -36,6 +37,12 @@ def only_this_machine(monkeypatch):
             monkeypatch.delenv(name)
     yield
     assert not tried
+
+
+@pytest.fixture(autouse=True)
+def little_patience(monkeypatch):
+    monkeypatch.setattr(retries, "_PAUSES", (0, 0, 0))
+    monkeypatch.setattr(reader, "_SILENT_SECONDS", 2)
 
 
 @pytest.fixture(autouse=True)
@@ -134,36 +141,57 @@ def test_our_cmrc_builder_gives_the_real_dev_set(reference_dir, provide, manual)
     assert (data.language, data.fingerprint) == ("zh", load_data(path).fingerprint)
 
 
-def test_files_that_are_not_at_hand_are_downloaded(monkeypatch):
+@pytest.fixture
+def faults(monkeypatch):
+    """Serves CMRC's files, after failing with each status that a test adds. 0 is silence."""
+    faults = []
+
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_HEAD(self):
             self.send_response(200)
             self.end_headers()
 
         def do_GET(self):
-            self.do_HEAD()
+            status = faults.pop(0) if faults else 200
+            if not status:
+                self.rfile.read()  # until the client is gone
+                return
+            self.send_response(status)
+            self.end_headers()
             self.wfile.write(json.dumps(squad()).encode())
 
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         builder = importlib.import_module("mrcjax.data.readers.cmrc_builder")
         monkeypatch.setattr(builder, "_URL", f"http://127.0.0.1:{server.server_port}/")
-        try:
-            assert by_id(load_data("tfds:cmrc2018:trial").examples) == by_id(TWENTY)
-        finally:
-            server.shutdown()
+        yield faults
+        server.shutdown()
+
+
+@pytest.mark.parametrize("passing", [[], [429], [503] * 5, [0]])
+def test_files_that_are_not_at_hand_are_downloaded_through_passing_faults(faults, passing):
+    faults += passing
+    assert by_id(load_data("tfds:cmrc2018:trial").examples) == by_id(TWENTY)
+
+
+@pytest.mark.parametrize(("status", "error"), [(429, ConnectionError), (404, InputError)])
+def test_only_a_file_that_is_gone_is_the_users_fault(faults, status, error):
+    faults += [status] * 99
+    with pytest.raises(error, match=str(status)):
+        load_data("tfds:cmrc2018:trial")
 
 
 @pytest.mark.parametrize("network", ["refuses", "never answers"])
-def test_without_a_network_the_message_comes_in_seconds_and_shows_the_way(monkeypatch, network):
+def test_without_a_network_no_download_hangs_and_the_message_shows_the_way(monkeypatch, network):
     reader._builder_class("squad")  # The clock should not count the import.
     with socket.socket() as proxy:
         proxy.bind(("127.0.0.1", 0))
         if network == "never answers":
             proxy.listen()
         monkeypatch.setenv("https_proxy", f"http://127.0.0.1:{proxy.getsockname()[1]}")
+        monkeypatch.setattr(reader, "_PATIENCE_SECONDS", 0.5)
         start = time.monotonic()
-        with pytest.raises(InputError, match=r"(?s)network is out of reach.*--data.*dev-v1.1.json"):
+        with pytest.raises(ConnectionError, match=r"(?s)out of reach.*--data.*dev-v1.1.json"):
             load_data("tfds:squad/v1.1:validation")
     assert time.monotonic() - start < 10
 

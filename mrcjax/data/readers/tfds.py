@@ -1,6 +1,7 @@
 """`tfds:NAME:SPLIT`, through TensorFlow Datasets but without TensorFlow."""
 
 import contextlib
+import functools
 import importlib
 import logging
 import os
@@ -13,6 +14,7 @@ from typing import Any
 from mrcjax.data.rows import Row
 from mrcjax.errors import InputError, unknown
 from mrcjax.files import is_remote, read_json
+from mrcjax.retries import first_line, retrying
 
 TFDS_PREFIX = "tfds:"
 #: Named by module, since for a name that it does not know TFDS searches a bucket.
@@ -23,6 +25,7 @@ _BUILDERS = {
 }
 _FORMAT = "array_record"
 _PATIENCE_SECONDS = 4.0
+_SILENT_SECONDS = 60
 
 
 def read_tfds(source: str) -> Iterator[Row]:
@@ -37,7 +40,7 @@ def read_tfds(source: str) -> Iterator[Row]:
             if (base := part.partition("[")[0].strip()) not in (*plan.splits, "all"):
                 raise unknown(f"split of {name}", base, plan.splits)
         if not builder.is_prepared():
-            _prepare(builder, plan, source)
+            builder = _prepared(name, plan, source)
         records = _records(builder, split, source)
     for number in range(len(records)):
         yield Row(f"{source}, record {number}", records[number], benchmark=True)
@@ -120,31 +123,56 @@ class _Plan:
     download_and_extract = download
 
 
-def _prepare(builder: Any, plan: _Plan, source: str) -> None:
+def _prepared(name: str, plan: _Plan, source: str) -> Any:
+    """Processes that share a home take turns, and all but the first find the work done."""
+    import filelock
+
+    _data_dir().mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(_data_dir() / ".mrcjax.lock"):
+        if not _builder(name).is_prepared():
+            _prepare(name, plan, source)
+    return _builder(name)
+
+
+def _prepare(name: str, plan: _Plan, source: str) -> None:
     from tensorflow_datasets.core import download
 
     manual = plan.download_dir / "manual"
     needed = [url for url in plan.urls if not (manual / url.rpartition("/")[2]).exists()]
     advice = (
-        "Give a file instead (--data path/to/file.json), or put these into "
-        f"{manual}:\n  " + "\n  ".join(needed or plan.urls)
+        f". Give a file instead (--data path/to/file.json), or put these into {manual}:\n  "
+        + "\n  ".join(needed or plan.urls)
     )
-    if needed and not _is_reachable(needed[0]):
-        raise InputError(f"{source} needs a download, and the network is out of reach. {advice}")
     config = download.DownloadConfig(manual_dir=manual, try_download_gcs=False)
-    try:
+    _limit_waiting()
+
+    def prepare() -> None:
+        if needed and not _is_reachable(needed[0]):
+            raise ConnectionError(f"no answer from {needed[0]}")
         # TFDS prints its progress, and standard output is for results.
         with contextlib.redirect_stdout(sys.stderr):
-            builder.download_and_prepare(
+            _builder(name).download_and_prepare(
                 download_dir=plan.download_dir, download_config=config, file_format=_FORMAT
             )
+
+    try:
+        retrying(prepare, f"{source} needs a download, and the network", advice)
     except Exception as error:  # TFDS has no common class for its errors.
-        cause = str(error).partition("\n")[0].rstrip(".:")
-        raise InputError(f"{source} could not be prepared: {cause}. {advice}") from error
+        if isinstance(error, ConnectionError) or getattr(error, "errno", None):
+            raise
+        raise InputError(f"{source} could not be prepared: {first_line(error)}{advice}") from error
+
+
+@functools.cache
+def _limit_waiting() -> None:
+    """TFDS waits for ever on a silent server, and tries again after a 5xx but not after a 429."""
+    downloader: Any = importlib.import_module("tensorflow_datasets.core.download.downloader")
+    downloader._open_url = functools.partial(downloader._open_url, timeout=_SILENT_SECONDS)
+    downloader.MAX_RETRIES = 1  # within each of our own tries
 
 
 def _is_reachable(url: str) -> bool:
-    """TFDS itself sets no time limit, and so hangs behind a firewall."""
+    """Behind a firewall, this tells in seconds what a download would take minutes to."""
     import requests
 
     answered = threading.Event()
@@ -165,7 +193,6 @@ def _records(builder: Any, split: str, source: str) -> Any:
     try:
         return builder.as_data_source(split=split)
     except (ValueError, AssertionError) as error:
-        cause = str(error).partition("\n")[0].rstrip(".")
         raise InputError(
-            f"{source}: {cause}. Write a slice as validation[:100] or train[10%:20%]."
+            f"{source}: {first_line(error)}. Write a slice as validation[:100] or train[10%:20%]."
         ) from None
