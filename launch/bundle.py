@@ -9,17 +9,10 @@ import subprocess
 import tarfile
 from pathlib import Path
 
-from launch.job import Job, refuse
-from mrcjax.config.options import FLAGS
+from launch.job import refuse
 
 ROOT = Path(__file__).resolve().parent.parent
 PROJECT_PARTS = ("pyproject.toml", "README*", "LICENSE*", "mrcjax/**/*", "configs/**/*", "launch/*")
-INPUT_FLAGS = ["--config"] + [
-    spelling
-    for flag, field in FLAGS.items()
-    if field.option.is_input
-    for spelling in (flag, f"--config.{field.name}")
-]
 
 
 def tree_files() -> list[Path]:
@@ -38,24 +31,9 @@ def _listed_by_git() -> list[Path]:
     return []
 
 
-def require_inputs_shipped(job: Job, files: list[Path]) -> None:
-    """Refuses an input that is on this machine but would not be on the workers."""
-    shipped = {*files, *(folder for file in files for folder in file.parents)}
-    for flag in INPUT_FLAGS:
-        for value in job.values(flag):
-            if "://" in value:
-                continue
-            path = Path(os.path.normpath(value.partition(":")[0] if flag == "--config" else value))
-            if path not in shipped and (flag == "--config" or os.path.lexists(path)):
-                refuse(
-                    f"{flag} {value} would not be on the workers. Give a gs:// path, or a path "
-                    f"relative to {ROOT} that exists and that git does not ignore."
-                )
-
-
-def environment_script(settings: list[str]) -> str:
-    """Turns `NAME=VALUE`, or `NAME` with its value here, into lines for a shell to source."""
-    lines = []
+def read_variables(settings: list[str]) -> dict[str, str]:
+    """From `NAME=VALUE`, or `NAME` with its value here."""
+    variables = {}
     for setting in settings:
         name, equals, value = setting.partition("=")
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
@@ -64,17 +42,18 @@ def environment_script(settings: list[str]) -> str:
             refuse(f"--env: with {name}, a real TPU cannot find out its topology. Leave it out.")
         if not equals and name not in os.environ:
             refuse(f"--env: {name} is not set here. Set it, or give {name}=VALUE.")
-        lines.append(f"export {name}={shlex.quote(value if equals else os.environ[name])}\n")
-    return "".join(lines)
+        variables[name] = value if equals else os.environ[name]
+    return variables
 
 
-def write_bundle(target: Path, files: list[Path], environment: str) -> None:
+def write_bundle(target: Path, files: list[Path], variables: dict[str, str]) -> None:
     """The environment travels as a file, which keeps tokens out of command lines and logs."""
     target.touch(mode=0o600)
     with tarfile.open(target, "w:gz", dereference=True) as archive:
         for file in files:
             archive.add(ROOT / file, f"mrcjax/tree/{file.as_posix()}")
-        content = os.fsencode(environment)
+        lines = (f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())
+        content = os.fsencode("".join(lines))
         entry = tarfile.TarInfo("mrcjax/environment")
         entry.size, entry.mode = len(content), 0o600
         archive.addfile(entry, io.BytesIO(content))

@@ -6,6 +6,7 @@ import os
 import shlex
 import signal
 import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -74,8 +75,9 @@ class Slice:
     def upload(self, bundle: Path) -> list[str]:
         return self._on_all_workers("scp", str(bundle), f"{self.name}:{BUNDLE_NAME}")
 
-    def install(self) -> list[str]:
-        return self._ssh(f"tar -xzf {BUNDLE_NAME} && bash {WORKER_SCRIPT} install")
+    def install(self, packages: Sequence[str]) -> list[str]:
+        install = shlex.join(["bash", WORKER_SCRIPT, "install", *packages])
+        return self._ssh(f"tar -xzf {BUNDLE_NAME} && {install}")
 
     def worker(self, action: str, attempt: int, *arguments: str) -> list[str]:
         """Calls worker.sh. One shell, the remote one, reads the command, so it is quoted once."""

@@ -1,11 +1,19 @@
 """Submits a mrcjax command to a GKE cluster through Cluster Toolkit's gcluster."""
 
 import argparse
+import re
+import secrets
 import shlex
 import subprocess
+import sys
 
+from launch import bundle, inputs
 from launch.console import say
-from launch.job import Job, new_parser, parse_command_line, require_program
+from launch.job import Job, new_parser, parse_command_line, refuse, require_program
+
+SECONDS_TO_SAVE = 120
+#: The folders that the Dockerfile copies.
+IN_THE_IMAGE = ("mrcjax", "configs")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -16,14 +24,16 @@ def build_parser() -> argparse.ArgumentParser:
     add("--cluster", required=True)
     add("--compute-type", required=True, help="such as v5litepod-16")
     add("--image", required=True, help="built from launch/Dockerfile")
-    add("--name", default="mrcjax", help="the workload's name (%(default)s)")
+    add("--name", default="mrcjax", help="start of the workload's name (%(default)s)")
+    add("--restarts", type=int, default=20, help="after a crash or a pre-emption (%(default)s)")
     add("--submit-flag", action="append", default=[], metavar="FLAG", help="passed to gcluster")
     return parser
 
 
 def container_command(job: Job) -> str:
     """With `exec`, the pod's SIGTERM reaches mrcjax and not a shell in front of it."""
-    quoted = shlex.join(["exec", "mrcjax", *job.arguments])
+    cache = [f"{name}={shlex.quote(value)}" for name, value in job.shared_cache().items()]
+    quoted = " ".join([*cache, shlex.join(["exec", "mrcjax", *job.arguments])])
     # Kubernetes rewrites $(NAME) and $$ before the shell sees them. Every $ here is within single
     # quotes, so closing and reopening these after it hides both forms and changes no argument.
     return quoted.replace("$", "$''")
@@ -34,13 +44,30 @@ def job_command(options: argparse.Namespace, *words: str) -> list[str]:
     return ["gcluster", "job", *words, *where]
 
 
+def check_inputs(job: Job, is_dry_run: bool) -> None:
+    needs = inputs.find_needs(job, sys.executable, is_dry_run, {})
+    files = [file for file in bundle.tree_files() if file.parts[0] in IN_THE_IMAGE]
+    needs.require_shipped(files, "in the image", "a path under configs/")
+    needs.refuse_pickled("Add torch to the image, and give --no-input-check")
+
+
 def main() -> int:
     options, job = parse_command_line(build_parser())
     job.require_bucket()
+    if not re.fullmatch(r"[a-z][a-z0-9-]{0,20}", options.name):
+        refuse("--name takes up to 21 small letters, digits and hyphens, a letter first.")
+    if options.restarts < 0:
+        refuse("--restarts cannot be negative.")
+    if not options.no_input_check:
+        check_inputs(job, options.dry_run)
+    # A finished workload keeps its name for an hour, and gcluster refuses a name that is taken.
+    name = f"{options.name}-{secrets.token_hex(3)}"
     command = job_command(
         options,
         "submit",
-        f"--name={options.name}",
+        f"--name={name}",
+        f"--restarts={options.restarts}",
+        f"--grace-period={SECONDS_TO_SAVE}s",
         f"--compute-type={options.compute_type}",
         f"--image={options.image}",
         f"--command={container_command(job)}",
@@ -52,8 +79,8 @@ def main() -> int:
     require_program("gcluster")
     status = subprocess.run(command).returncode
     if status == 0:
-        say(f"Follow it: {shlex.join(job_command(options, 'logs', options.name, '--follow'))}")
-        say(f"Stop it: {shlex.join(job_command(options, 'cancel', options.name))}")
+        say(f"Follow it: {shlex.join(job_command(options, 'logs', name, '--follow'))}")
+        say(f"Stop it: {shlex.join(job_command(options, 'cancel', name))}")
         say("The cluster's node pools are billed until they scale down or you delete them.")
     return status
 

@@ -39,14 +39,24 @@ class Job:
                 found.append(value if equals else following)
         return found
 
+    @property
+    def outs(self) -> list[str]:
+        return self.values("--out") + self.values("--config.out")
+
+    def shared_cache(self) -> dict[str, str]:
+        """Keeps compiled programs in the bucket, for the hosts of every later slice or pod."""
+        if not self.outs:
+            return {}
+        bucket = self.outs[-1].split("/")[2]
+        return {"JAX_COMPILATION_CACHE_DIR": f"gs://{bucket}/mrcjax-compiled"}
+
     def require_bucket(self) -> None:
         """Refuses a job whose results would be deleted with the machines that made them."""
-        outs = self.values("--out") + self.values("--config.out")
         advice = "The hosts' disks are deleted with them, so give --out gs://BUCKET/FOLDER."
-        for out in outs:
+        for out in self.outs:
             if not re.match(r"gs://[^/]", out):
                 refuse(f"--out {out} is not in a bucket. {advice}")
-        if outs or self.arguments[0] not in VERBS_WITH_A_RUN_FOLDER:
+        if self.outs or self.arguments[0] not in VERBS_WITH_A_RUN_FOLDER:
             return
         if not self.values("--config"):
             refuse(f"The command has no --out. {advice}")
@@ -61,6 +71,9 @@ def new_parser(module: str, description: str | None) -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     parser.add_argument("--dry-run", action="store_true", help="print the commands; run none")
+    parser.add_argument(
+        "--no-input-check", action="store_true", help="do not look at the job's files and models"
+    )
     return parser
 
 

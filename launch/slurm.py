@@ -6,10 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+from launch import inputs
 from launch.job import Job, new_parser, parse_command_line, refuse, require_program
 
 BATCH_SCRIPT = Path(__file__).resolve().with_name("slurm_job.sh")
 SECONDS_TO_SAVE = 180
+#: Each with the start of the paths that need it, and a module that it brings.
+EXTRAS = (("tfds", "tfds:", "tensorflow_datasets"), ("gcs", "gs://", "gcsfs"))
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -47,12 +50,29 @@ def submit_command(options: argparse.Namespace, job: Job) -> list[str]:
     ]
 
 
+def check_inputs(job: Job, options: argparse.Namespace) -> None:
+    """Asks the job's own Python. One that exists only on the nodes cannot be asked."""
+    needs = inputs.find_needs(job, options.python, options.dry_run, {})
+    needs.require_present()
+    if needs.lacking is None:
+        return
+    paths = [value for _, value in needs.inputs] + job.outs
+    for extra, prefix, module in EXTRAS:
+        if module in needs.lacking and any(path.startswith(prefix) for path in paths):
+            install = f"{options.python} -m pip install '.[{extra}]'"
+            refuse(f"The job needs the `{extra}` extra of mrcjax: {install}")
+    if "torch" in needs.lacking:
+        needs.refuse_pickled(f"Install torch for {options.python}")
+
+
 def main() -> int:
     options, job = parse_command_line(build_parser())
     if options.nodes < 1 or min(options.gpus_per_node, options.requeues) < 0:
         refuse("--nodes is at least 1, and --gpus-per-node and --requeues at least 0.")
     if ":" in job.arguments:
         refuse("srun takes a lone ':' for the start of another job. Write it as --FLAG=: instead.")
+    if not options.no_input_check:
+        check_inputs(job, options)
     command = submit_command(options, job)
     if options.dry_run:
         print(shlex.join(command))

@@ -5,16 +5,17 @@ import json
 import re
 import secrets
 import shlex
+import sys
 import tempfile
 from pathlib import Path
 
-from launch import bundle, gcloud
+from launch import bundle, gcloud, inputs
 from launch.console import say
 from launch.gcloud import BUNDLE_NAME, Slice
 from launch.interrupts import Interrupted, Interrupts
 from launch.job import Job, new_parser, parse_command_line, refuse, require_program
 from launch.rental import Failed, NotDeleted, Preempted, Rental
-from launch.workers import Workers
+from launch.workers import DEVICE_CHECK, Workers
 
 FAILED = 1
 NOT_DELETED = 3
@@ -38,6 +39,8 @@ def build_parser() -> argparse.ArgumentParser:
     add("--name", default="mrcjax", help="start of the slice's name (%(default)s)")
     add("--runtime", help="the TPU VM image; by default the one for --tpu")
     add("--env", action="append", default=[], metavar="NAME[=VALUE]", help="set on the workers")
+    add("--install", action="append", default=[], metavar="PACKAGE", help="also on the workers")
+    add("--no-device-check", action="store_true", help="do not run `mrcjax check` before the job")
     add("--create-flag", action="append", default=[], metavar="FLAG", help="passed to gcloud")
     add("--internal-ip", action="store_true", help="reach the workers from inside their network")
     add("--restarts", type=int, default=2, help="after a crash, on each slice (%(default)s)")
@@ -67,21 +70,39 @@ def choose_slice(options: argparse.Namespace) -> Slice:
     )
 
 
-def print_commands(tpu: Slice, job: Job) -> None:
+def print_commands(tpu: Slice, job: Job, options: argparse.Namespace) -> None:
+    checking = "check the devices, and follow that as the job is followed below"
+    check = [(checking, tpu.worker("start", 1, *DEVICE_CHECK.arguments))]
+    check = [] if options.no_device_check else check
+    attempt = len(check) + 1
     steps = [
         ("check access, and name other slices in the zone", tpu.list_zone()),
         ("request the slice; again, after deleting it, if it is pre-empted", tpu.create()),
         ("repeat until it is ACTIVE", tpu.describe()),
         ("send the working tree", tpu.upload(Path(BUNDLE_NAME))),
-        ("install it", tpu.install()),
-        ("start the job, detached", tpu.worker("start", 1, *job.arguments)),
-        ("repeat until it ends", tpu.worker("status", 1)),
-        ("show the new lines of each worker's log", tpu.worker("log", 1)),
-        ("after a failure or a signal, let the job save", tpu.worker("stop", 1)),
+        ("install it", tpu.install(options.install)),
+        *check,
+        ("start the job, detached", tpu.worker("start", attempt, *job.arguments)),
+        ("repeat until it ends", tpu.worker("status", attempt)),
+        ("show the new lines of each worker's log", tpu.worker("log", attempt)),
+        ("after a failure or a signal, let the job save", tpu.worker("stop", attempt)),
         ("at the end, whatever happened", tpu.delete()),
     ]
     for purpose, command in steps:
         print(f"# {purpose}\n{shlex.join(command)}")
+
+
+def check_inputs(
+    job: Job, files: list[Path], variables: dict[str, str], options: argparse.Namespace
+) -> None:
+    with tempfile.TemporaryDirectory() as home:
+        # The Hub is asked as the workers will ask it: with no cache, and only with their token.
+        hub = {"HF_HOME": home, "HF_HUB_CACHE": home, "HF_TOKEN": variables.get("HF_TOKEN", "")}
+        needs = inputs.find_needs(job, sys.executable, options.dry_run, hub)
+    remedy = f"a path relative to {bundle.ROOT} that git does not ignore"
+    needs.require_shipped(files, "on the workers", remedy)
+    if not any(re.match(r"torch\b", package) for package in options.install):
+        needs.refuse_pickled("Add --install torch")
 
 
 def check_zone(tpu: Slice) -> None:
@@ -96,14 +117,16 @@ def check_zone(tpu: Slice) -> None:
 
 
 def run_on_slice(
-    rental: Rental, archive: Path, job: Job, restarts: int, interrupts: Interrupts
+    rental: Rental, archive: Path, job: Job, options: argparse.Namespace, interrupts: Interrupts
 ) -> int:
     workers = Workers(rental)
     try:
         with interrupts.allowed():
             rental.wait_until_active()
-            workers.install(archive)
-            return workers.run(job, restarts)
+            workers.install(archive, options.install)
+            if not options.no_device_check:
+                workers.check_devices()
+            return workers.run(job, options.restarts)
     except Interrupted:
         if workers.attempt:
             say("Letting the job save. A second Ctrl-C deletes the slice at once.")
@@ -119,7 +142,7 @@ def run_through_preemptions(
     for preemptions in range(options.preemptions + 1):
         try:
             rental.request(REQUEST_TRIES_AFTER_PREEMPTION if preemptions else 1, interrupts)
-            return run_on_slice(rental, archive, job, options.restarts, interrupts)
+            return run_on_slice(rental, archive, job, options, interrupts)
         except Preempted:
             say(f"{rental.tpu.name} was pre-empted.")
         except Failed as failure:
@@ -136,17 +159,18 @@ def main() -> int:
     if min(options.restarts, options.preemptions, options.poll_seconds) < 0:
         refuse("--restarts, --preemptions and --poll-seconds cannot be negative.")
     tpu, files = choose_slice(options), bundle.tree_files()
-    environment = bundle.environment_script(options.env)
     job.require_bucket()
-    bundle.require_inputs_shipped(job, files)
+    variables = job.shared_cache() | bundle.read_variables(options.env)
+    if not options.no_input_check:
+        check_inputs(job, files, variables, options)
     if options.dry_run:
-        print_commands(tpu, job)
+        print_commands(tpu, job, options)
         return 0
     check_zone(tpu)
     with tempfile.TemporaryDirectory() as folder:
         # Packed once, so that a slice that comes back runs the same code, whatever is edited.
         archive = Path(folder, BUNDLE_NAME)
-        bundle.write_bundle(archive, files, environment)
+        bundle.write_bundle(archive, files, variables)
         say(f"Packed {len(files)} files, {archive.stat().st_size / 1e6:.1f} MB.")
         try:
             return run_through_preemptions(Rental(tpu, options.poll_seconds), archive, job, options)

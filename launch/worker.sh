@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs on each TPU worker: worker.sh install | start N ARGUMENTS... | status N | log N | stop N
+# Runs on each TPU worker: worker.sh install PACKAGES... | start N ARGUMENTS... | status|log|stop N
 # N numbers the attempt. gcloud repeats a command whose connection broke, so each may run twice.
 set -euo pipefail
 
@@ -12,7 +12,7 @@ install_tree() {
   [[ -x $base/uv/bin/uv ]] || python3 -m pip install --quiet --upgrade --target "$base/uv" uv
   [[ -x $base/env/bin/python ]] || "$base/uv/bin/uv" venv --quiet --python 3.12 "$base/env"
   cd "$base/tree"
-  "$base/uv/bin/uv" pip install --quiet --python "$base/env/bin/python" '.[tpu]'
+  "$base/uv/bin/uv" pip install --quiet --python "$base/env/bin/python" '.[tpu,tfds]' "$@"
 }
 
 start_detached() {
@@ -70,7 +70,7 @@ stop_job() {
 }
 
 case $1 in
-  install) install_tree ;;
+  install) install_tree "${@:2}" ;;
   start) start_detached "${@:2}" ;;
   supervise) supervise "${@:3}" ;;
   status) print_status ;;

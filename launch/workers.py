@@ -11,6 +11,7 @@ from launch.rental import Failed, Rental
 
 SSH_TRIES = 10
 INSTALL_TRIES = 3
+DEVICE_CHECK = Job(("check",))
 
 
 @dataclass
@@ -18,29 +19,43 @@ class Workers:
     rental: Rental
     attempt: int = 0
 
-    def install(self, bundle: Path) -> None:
+    def install(self, bundle: Path, packages: list[str]) -> None:
         say("Installing the working tree on all workers.")
         self._insist(self.rental.tpu.upload(bundle), minutes=30)
-        self._insist(self.rental.tpu.install(), minutes=30, tries=INSTALL_TRIES)
+        self._insist(self.rental.tpu.install(packages), minutes=30, tries=INSTALL_TRIES)
+
+    def check_devices(self) -> None:
+        say("Checking the devices with `mrcjax check`.")
+        if faults := self._run_once(DEVICE_CHECK):
+            raise Failed(
+                f"`mrcjax check` ended with status {', '.join(faults)}, so the job is not started. "
+                "Please report what it printed. --no-device-check starts the job all the same."
+            )
 
     def run(self, job: Job, restarts: int) -> int:
         """Returns 0 or `USER_FAULT`. Any other end is followed by a restart, while one is left."""
-        while True:
-            self.attempt += 1
-            self._insist(self.rental.tpu.worker("start", self.attempt, *job.arguments))
-            ends = self._follow()
-            if ends == {"0"}:
-                return 0
+        done = 0
+        while faults := self._run_once(job):
+            if str(USER_FAULT) in faults:
+                return USER_FAULT
+            outcome = f"The job ended with status {', '.join(faults)}"
+            if done == restarts:
+                raise Failed(f"{outcome}, and no restart is left.")
+            done += 1
+            say(f"{outcome}. Restart {done} of {restarts}.")
+        return 0
+
+    def _run_once(self, job: Job) -> list[str]:
+        """The statuses other than 0 with which workers ended."""
+        self.attempt += 1
+        self._insist(self.rental.tpu.worker("start", self.attempt, *job.arguments))
+        if faults := sorted(self._follow() - {"0"}):
             self._insist(self.rental.tpu.worker("stop", self.attempt))
             self._relay_log()
-            if str(USER_FAULT) in ends:
-                return USER_FAULT
-            self.rental.pause()  # a pre-emption reaches the job before it shows in the state
-            self.rental.check()
-            outcome = f"The job ended with status {', '.join(sorted(ends - {'0'}))}"
-            if self.attempt > restarts:
-                raise Failed(f"{outcome}, and no restart is left.")
-            say(f"{outcome}. Restart {self.attempt} of {restarts}.")
+            if str(USER_FAULT) not in faults:
+                self.rental.pause()  # a pre-emption reaches the job before it shows in the state
+                self.rental.check()
+        return faults
 
     def stop(self) -> None:
         """Sends SIGTERM and waits while the job saves. Unreachable workers are left alone."""

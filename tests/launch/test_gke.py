@@ -20,12 +20,24 @@ def test_arguments_pass_through_kubernetes_and_the_containers_shell_unchanged(st
     assert not stand.calls("gcluster")
     result = stand.run(*GKE, job=(*STUDY, *AWKWARD))
     [submitted] = stand.calls("gcluster")
-    assert shlex.split(printed) == ["gcluster", *submitted]
-    assert "gcluster job cancel mrcjax" in result.stderr
-    command = dict(flag.split("=", 1) for flag in submitted[2:])["--command"]
+    flags = dict(flag.split("=", 1) for flag in submitted[2:])
+    earlier = dict(flag.split("=", 1) for flag in shlex.split(printed)[3:])
+    assert f"gcluster job cancel {flags['--name']} " in result.stderr
+    assert flags.pop("--name") != earlier.pop("--name")
+    assert flags == earlier
+    assert (flags["--restarts"], flags["--grace-period"]) == ("20", "120s")
+    command = flags["--command"]
     shell = ["bash", "-c", expand_like_kubernetes(command, stand.environment)]
     subprocess.run(shell, cwd=stand.tree, env=stand.environment, check=True)
     assert stand.calls("mrcjax") == [(*STUDY, *AWKWARD)]
+    assert stand.job_environment("here")["JAX_COMPILATION_CACHE_DIR"].startswith("gs://bucket/")
+
+
+def test_a_file_that_the_image_lacks_is_refused(stand: Stand) -> None:
+    stand.write("data/dev.json", "")
+    result = stand.run(*GKE, job=("evaluate", "--data", "data/dev.json"))
+    assert (result.returncode, stand.calls("gcluster")) == (2, [])
+    assert "would not be in the image" in result.stderr
 
 
 def test_a_folder_on_the_pods_own_disk_is_refused(stand: Stand) -> None:

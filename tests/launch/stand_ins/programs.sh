@@ -3,6 +3,8 @@
 set -eu
 name=${0##*/}
 host=${HOME##*/}
+[[ $name:${1:-} != mrcjax:check ]] || name=check
+[[ $name:${2:-} != python:launch.survey ]] || exit 1
 count=0
 while [[ -e $STAND/calls/$name.$host.$count ]]; do count=$((count + 1)); done
 printf '%s\0' "$@" >"$STAND/calls/$name.$host.$count"
@@ -44,6 +46,10 @@ case $name:${1:-} in
   uv:pip)
     [[ ! -e $STAND/broken-dependency ]] || { echo "No solution found" >&2 && exit 1; }
     link_as "$HOME/mrcjax/env/bin/mrcjax"
+    ;;
+  check:*)
+    echo "checked $host"
+    [[ ! -e $STAND/wrong.$host ]]
     ;;
   mrcjax:* | python:*) run_job "$@" ;;
   sbatch:*)

@@ -1,0 +1,88 @@
+"""Reads a job's config, data and models as mrcjax will: python -m launch.survey hub|local VERB ...
+
+This alone in launch/ needs mrcjax's dependencies, so the launchers run it as a process of its own.
+Its last line is JSON: the fields of `inputs.Needs` and `notes`, or else mrcjax's `refusal`.
+"""
+
+import importlib.util
+import json
+import operator
+import os
+import sys
+from pathlib import Path
+
+from mrcjax.cli.flags import parse_command
+from mrcjax.cli.verbs import read_config
+from mrcjax.config.fields import FIELDS, Config
+from mrcjax.config.overrides import override
+from mrcjax.data.load import load_data
+from mrcjax.data.readers.tfds import TFDS_PREFIX
+from mrcjax.errors import InputError
+from mrcjax.files import is_remote
+from mrcjax.models.bidaf_model import NAME as BIDAF
+from mrcjax.models.folder import weights_form
+from mrcjax.models.loading import describe_model, load_weights
+from mrcjax.study.entries import dataset_entries, model_entries
+
+OPTIONAL = ("gcsfs", "tensorflow_datasets", "torch")
+#: A config field, its value, and the config under which it is read.
+Input = tuple[str, str, Config]
+
+
+def list_inputs(verb: str, config: Config) -> list[Input]:
+    found = _named_in(config, verb)
+    if verb != "study":
+        return found
+    if not (config.study.models and config.study.datasets):
+        raise InputError("A study needs study.models and study.datasets: try --config FILE.")
+    for model in model_entries(config.study.models):
+        own = override(config, model.config)
+        found += [("model", model.name, own), *_named_in(own, verb)]
+    for dataset in dataset_entries(config.study.datasets).values():
+        own = override(config, dataset.config)
+        found += [("data", each, own) for each in (dataset.train, dataset.eval) if each]
+        found += _named_in(own, verb)
+    return list({each[:2]: each for each in found}.values())
+
+
+def _named_in(config: Config, verb: str) -> list[Input]:
+    names = [name for name, each in FIELDS.items() if each.option.is_input and verb in each.verbs]
+    values = ((name, operator.attrgetter(name)(config)) for name in names)
+    return [(name, value, config) for name, value in values if isinstance(value, str)]
+
+
+def survey(arguments: list[str], may_ask_hub: bool) -> dict[str, list]:
+    command, before = parse_command(arguments), set(sys.modules)
+    inputs = list_inputs(command.verb, read_config(command))
+    beside = Path(command.config_file or "").absolute().parent
+    files = (getattr(sys.modules[name], "__file__", None) for name in set(sys.modules) - before)
+    imported = [each for each in files if each and Path(each).absolute().parent == beside]
+    pickled, notes = [], []
+    for field, value, config in inputs:
+        # A bucket answers to the job's account, and TFDS would download all of a dataset.
+        if is_remote(value) or value.startswith(TFDS_PREFIX) or value == BIDAF:
+            continue
+        path = Path(value).expanduser()
+        if field in ("data", "eval_data") and path.exists():
+            config.call(load_data, value)
+        elif field == "model" and (path.exists() or (may_ask_hub and not path.is_absolute())):
+            try:
+                model = config.call(describe_model, value)
+                if weights_form(value) != "model.safetensors":
+                    pickled.append(value)
+                elif path.exists():
+                    load_weights(model, new_head_seed=0)
+            except ConnectionError as error:
+                notes.append(f"{error}. The Hub's models are not checked.")
+                may_ask_hub = False
+    named = [(field, value) for field, value, _ in inputs]
+    named += [("The config's import", os.path.relpath(each)) for each in imported]
+    lacking = [name for name in OPTIONAL if not importlib.util.find_spec(name)]
+    return {"inputs": named, "pickled": pickled, "lacking": lacking, "notes": notes}
+
+
+if __name__ == "__main__":
+    try:
+        print("\n" + json.dumps(survey(sys.argv[2:], sys.argv[1] == "hub")))
+    except InputError as refusal:
+        print("\n" + json.dumps({"refusal": str(refusal)}))

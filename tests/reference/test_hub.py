@@ -1,0 +1,133 @@
+"""The Hub's real client, and the launchers' survey, against a stand-in on loopback."""
+
+import hashlib
+import http.server
+import json
+import os
+import shutil
+import subprocess
+import sys
+import threading
+
+import huggingface_hub
+import pytest
+
+import mrcjax
+from mrcjax import retries
+
+COMMIT = "1" * 40
+
+
+class Hub(http.server.BaseHTTPRequestHandler):
+    """`a/pickled` has only PyTorch's weights, `a/gated` wants a token, and `a/absent` is not."""
+
+    def log_message(self, *_):
+        pass
+
+    def do_GET(self):
+        status, content, headers = self.answer(self.path.partition("?")[0])
+        self.send_response(status)
+        for name, value in {**headers, "Content-Length": len(content)}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(content * (self.command == "GET"))
+
+    do_HEAD = do_GET
+
+    def answer(self, path):
+        files = dict(self.server.files)
+        if "a/pickled" in path:
+            files["pytorch_model.bin"] = files.pop("model.safetensors")
+        if self.server.faults and path.startswith("/api/models"):
+            return self.server.faults.pop(0), b"", {}
+        if "a/absent" in path:
+            return 401, b"", {"X-Error-Code": "RepoNotFound"}
+        if "/tree/" in path:
+            sizes = {name: len(content) for name, content in files.items()}
+            tree = [{"type": "file", "path": k, "size": v, "oid": "0"} for k, v in sizes.items()]
+            return 200, json.dumps(tree).encode(), {}
+        if path.startswith("/api/"):
+            return 200, json.dumps({"id": "a/b", "sha": COMMIT}).encode(), {}
+        if "a/gated" in path and self.headers["Authorization"] != "Bearer made-up":
+            return 401, b"", {"X-Error-Code": "GatedRepo"}
+        content = files[path.rpartition("/")[2]]
+        return 200, content, {"X-Repo-Commit": COMMIT, "ETag": hashlib.sha1(content).hexdigest()}
+
+
+@pytest.fixture
+def hub(tiny_folder, tmp_path, monkeypatch):
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.files = {path.name: path.read_bytes() for path in tiny_folder.iterdir()}
+        server.faults, url = [], f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        constants = huggingface_hub.constants
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, url)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "ENDPOINT", url)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+        monkeypatch.setattr(retries, "_PAUSES", (0, 0, 0))
+        monkeypatch.setenv("HF_ENDPOINT", url)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield server
+        server.shutdown()
+
+
+def test_a_model_arrives_through_passing_faults(hub, tiny_model):
+    hub.faults += [429, 503, 500]
+    assert mrcjax.load_model("a/b").fingerprint == tiny_model.fingerprint
+
+
+@pytest.mark.parametrize(
+    ("name", "fault", "status", "message"),
+    [
+        ("a/b", 429, 1, "429"),
+        ("a/b", 504, 1, "504"),
+        ("a/gated", None, 2, "Accept its terms"),
+        ("a/absent", None, 2, "Check the name"),
+    ],
+)
+def test_only_a_lasting_refusal_is_the_users_fault(hub, cli, name, fault, status, message):
+    hub.faults += [fault] * 99 if fault else []
+    ended = cli("evaluate", "--model", name)
+    assert ended.status == status
+    assert message in ended.err.splitlines()[-1]
+    assert "Traceback" not in ended.err
+
+
+@pytest.fixture
+def launch(repository, tmp_path):
+    """Launches a study of those models with no gcloud at hand, and returns the complaint."""
+    tree = tmp_path / "tree"
+    shutil.copytree(repository / "launch", tree / "launch")
+    (tree / "mrcjax").symlink_to(repository / "mrcjax")
+    (tree / "configs").mkdir()
+
+    def launch(models, *options, data="sample"):
+        config = {"study": {"models": models, "datasets": [data]}}
+        (tree / "configs/a.py").write_text(f"def get_config():\n    return {config!r}")
+        where = "--tpu=v4-8", "--project=p", "--zone=z"
+        job = "study", "--config=configs/a.py", "--out=gs://bucket/a"
+        command = [sys.executable, "-m", "launch.tpu", *where, *options, "--", *job]
+        variables = os.environ | {"PATH": str(tree), "HF_TOKEN": "made-up"}
+        done = subprocess.run(command, cwd=tree, env=variables, capture_output=True, text=True)
+        assert done.returncode == 2
+        return done.stderr
+
+    return launch
+
+
+def test_the_launcher_asks_the_hub_for_every_model_with_the_workers_token(hub, launch):
+    models = ["a/b", {"name": "a/gated", "size": {"layers": 2, "width": 16, "heads": 2}}]
+    assert "--env HF_TOKEN" in launch(models)
+    assert "gcloud is not on the PATH" in launch(models, "--env=HF_TOKEN")
+
+
+def test_the_launcher_finds_weights_that_need_pytorch(hub, launch):
+    assert "Add --install torch" in launch(["a/b", "a/pickled"])
+    assert "gcloud is not on the PATH" in launch(["a/pickled"], "--install=torch")
+
+
+def test_the_launcher_finds_a_file_of_the_config_that_it_would_not_ship(hub, launch, repository):
+    outside = str(repository / "mrcjax/data/sample.json")
+    assert "would not be on the workers" in launch(["a/b"], data=outside)
