@@ -172,8 +172,8 @@ def test_a_refusal_on_one_host_is_the_status_and_message_of_all(sweep, tmp_path)
 def _dawdle_over_the_plan():
     from mrcjax.filling.scheduler import Scheduler
 
-    write = Scheduler.write_plan
-    Scheduler.write_plan = lambda *given: (time.sleep(33), write(*given))
+    write = Scheduler.write_schedule
+    Scheduler.write_schedule = lambda *given: (time.sleep(33), write(*given))
 
 
 def test_hosts_wait_for_a_pilot_that_takes_over_half_a_minute(sweep, tmp_path):
