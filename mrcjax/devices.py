@@ -30,9 +30,6 @@ def join_hosts(hosts: Hosts) -> None:
     given = _given_addresses(hosts)
     if not (given or hosts.distributed or _environment_names_peers()):
         return
-    # With JAX 0.12.1, CPUs can hang in a sum over hosts that this pass has merged from several.
-    flags = os.environ.get("XLA_FLAGS", "")
-    os.environ["XLA_FLAGS"] = f"--xla_disable_hlo_passes=cpu-all-reduce-combiner {flags}".strip()
     peers.heeding_signals(
         lambda: jax.distributed.initialize(
             **given,
