@@ -16,13 +16,17 @@ Numbers = Float[Array, "head number"]
 def _rank(
     scores: Scores, hidden: Cells, zone: Cells, ranks: Numbers, size: int
 ) -> tuple[Scores, Cells]:
-    flat = jnp.where(zone, jax.lax.stop_gradient(scores), -jnp.inf).reshape(len(scores), -1)
-    # `top_k` is stable, so ties go to the lowest index.
+    """The k highest cells lie in the k rows with the highest maxima, so only those are ranked."""
+    inside = jnp.where(zone, jax.lax.stop_gradient(scores), -jnp.inf)
+    head, length = jnp.arange(len(scores))[:, None], scores.shape[-1]
+    # `top_k` is stable and the rows keep their order, so ties go to the lowest index.
+    rows = jnp.sort(jax.lax.top_k(inside.max(-1), min(size, length))[1])
+    flat = inside[head, rows].reshape(len(scores), -1)
     best, index = jax.lax.top_k(flat, min(size, flat.shape[1]))
     rank = jnp.arange(1, best.shape[1] + 1)
     chosen = (ranks[:, :1] <= rank) & (rank <= ranks[:, 1:]) & (best > -jnp.inf)
-    ranked = jnp.zeros(flat.shape, bool).at[jnp.arange(len(scores))[:, None], index].set(chosen)
-    return scores, hidden | ranked.reshape(scores.shape)
+    cells = head, rows[head, index // length], index % length
+    return scores, hidden | jnp.zeros(scores.shape, bool).at[cells].set(chosen)
 
 
 def _level(scores: Scores, hidden: Cells, zone: Cells, _: Numbers, __: int) -> tuple[Scores, Cells]:
