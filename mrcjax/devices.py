@@ -30,6 +30,9 @@ def join_hosts(hosts: Hosts) -> None:
     given = _given_addresses(hosts)
     if not (given or hosts.distributed or _environment_names_peers()):
         return
+    # A program holds the Python stack that traced it. Where that differs between hosts, as under
+    # another script, JAX 0.12's CPUs wait for each other for ever in their first sum.
+    jax.config.update("jax_traceback_in_locations_limit", 0)
     peers.heeding_signals(
         lambda: jax.distributed.initialize(
             **given,
