@@ -4,6 +4,8 @@ import pathlib
 import string
 import tempfile
 
+import numpy as np
+
 import mrcjax
 from mrcjax.prompts.windows import Tokenizer
 from mrcjax.prompts.words import count_words
@@ -41,6 +43,11 @@ def model_folder(name: str) -> str:
     words += [f"[unused{at}]" for at in range(len(words), config.vocab_size)]
     (folder / "vocab.txt").write_text("\n".join(words))
     return str(folder)
+
+
+def squad_like_lengths(count: int) -> list[int]:
+    """About as SQuAD's windows are spread."""
+    return np.random.RandomState(0).lognormal(5.08, 0.35, count).clip(40, 384).astype(int).tolist()
 
 
 def questions(tokenizer: Tokenizer, lengths: list[int]) -> mrcjax.Dataset:

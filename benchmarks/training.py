@@ -7,10 +7,9 @@ import argparse
 import collections
 
 import jax
-import numpy as np
 
 import mrcjax
-from benchmarks.inputs import model_folder, questions
+from benchmarks.inputs import model_folder, questions, squad_like_lengths
 from benchmarks.measuring import Clock, compile_clock, machine, seconds
 from benchmarks.torch_training import EVERY_LENGTH, TorchTrainer
 from mrcjax import devices
@@ -30,9 +29,8 @@ def parse() -> argparse.Namespace:
 
 
 def squad_like(model: mrcjax.Model, batch_size: int) -> Batches:
-    """About as SQuAD's windows are spread. All three sides get the same length-sorted batches."""
-    lengths = np.random.RandomState(0).lognormal(5.08, 0.35, 32 * batch_size).clip(40, 384)
-    data = questions(model.tokenizer, lengths.astype(int).tolist())
+    """All three sides get the same length-sorted batches."""
+    data = questions(model.tokenizer, squad_like_lengths(32 * batch_size))
     return Batches(data.examples, model, mrcjax.Windowing(length=384), batch_size, 0)
 
 

@@ -1,5 +1,6 @@
 """What the two engines have in common."""
 
+import collections
 import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,9 +8,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from mrcjax.devices import length_buckets
+from mrcjax.engine.fused import KERNELS, Kernel
 from mrcjax.engine.reach import ReachFinder
 from mrcjax.models.network import Network
 from mrcjax.prompts.windows import Role, Window, round_up
@@ -21,6 +23,10 @@ from mrcjax.zones.masks import Hiding
 Tick = Callable[[float], None]
 #: No default batch is larger, so only a batch that the user has enlarged is cut to its work.
 _LEAST_CHUNKS = 32
+#: Each length up to 512 divides it, so all lengths share the shapes of their matrix products.
+_SMALL_BATCH = 15360
+#: Padding costs an accelerator whole rows, so it has more lengths than whole tiles would give.
+_BETWEEN = {"gpu": (160, 192, 320), "tpu": (192, 320)}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,21 +35,29 @@ class Tiling:
 
     #: Tokens in a batch.
     tokens: int
-    #: Rows in one matrix product.
+    #: Rows in one matrix product; where windows are padded, the tokens in a smaller batch.
     chunk: int
-    #: Windows whose attention is computed at once.
+    #: Windows that the screen takes at once.
     group: int
-    #: The lengths to which attention is padded.
+    #: The lengths to which windows are padded, if only for their attention.
     buckets: tuple[int, ...]
+    #: Whether the fast engine pads whole windows, and runs all their rows.
+    padded: bool = False
+    #: The device's fused attention.
+    kernel: Kernel | None = None
 
     @classmethod
     def suiting(cls, platform: str, longest: int, tokens: int | None = None) -> "Tiling":
-        """A CPU wants what fits its cache; an accelerator, whole tiles of its matrix unit."""
-        usual, chunk, group = (8192, 256, 1) if platform == "cpu" else (65536, 4096, 32)
-        buckets = length_buckets(platform, longest)
+        """A CPU wants what fits its cache; an accelerator, long programs of static shapes."""
+        usual, chunk, group, buckets = 8192, 256, 1, length_buckets(platform, longest)
+        if padded := platform != "cpu":
+            usual, chunk, group = 4 * _SMALL_BATCH, _SMALL_BATCH, 32
+            buckets = tuple(
+                sorted({*buckets, *(n for n in _BETWEEN.get(platform, ()) if n < buckets[-1])})
+            )
         tokens = max(tokens or usual, buckets[-1])
         chunk, group = min(chunk, tokens), min(group, tokens // buckets[-1])
-        return cls(round_up(tokens, chunk), chunk, group, buckets)
+        return cls(round_up(tokens, chunk), chunk, group, buckets, padded, KERNELS.get(platform))
 
     @property
     def windows(self) -> int:
@@ -86,10 +100,21 @@ class Engine:
         self.readout = readout
         self.tiling = tiling
         self.launch = Launcher()
+        #: Given up on all devices, once it fails on one.
+        self.kernel = tiling.kernel
         self.hidings = [Hiding.of(condition, network.anatomy) for condition in conditions]
         self.trained_mask = Hiding.of(network.trained_mask, network.anatomy)
-        #: Conditions of one form can be stacked, and share their compiled programs.
-        self.forms = [jax.tree.structure(hiding) for hiding in self.hidings]
+        by_form: dict[Any, list[int]] = collections.defaultdict(list)
+        for index, hiding in enumerate(self.hidings):
+            by_form[jax.tree.structure(hiding)].append(index)
+        #: Conditions of one form are stacked, and share their compiled programs.
+        self.forms, self._places = np.zeros((2, len(conditions)), int)
+        self._stacks = []
+        for form, members in enumerate(by_form.values()):
+            self.forms[members], self._places[members] = form, range(len(members))
+            self._stacks.append(stacked([self.hidings[at] for at in members], len(members)))
+        self._acts = np.stack([hiding.layers for hiding in self.hidings])
+        self._trained_acts = self.trained_mask.layers
         # In a stack of blocks, only the rows that are read can reach a logit from the last layer.
         last = readout.rows if network.stack() else ~Role(0)
         self.reach = ReachFinder(conditions, network.anatomy, self.trained_mask, last)
@@ -114,6 +139,15 @@ class Engine:
                 raise ValueError(f"This engine cannot compute the condition {condition.name!r}.")
         return self._decode(network, windows, wanted, tick)
 
+    def hidings_in(self, layer: int, conditions: Int[np.ndarray, " pair"]) -> list[Hiding]:
+        """For each pair, the trained mask and its own, unless they are idle in this layer."""
+        found = []
+        if self._trained_acts[layer]:
+            found.append(self.trained_mask[None][np.zeros_like(conditions), layer])
+        if self._acts[conditions, layer].any():
+            found.append(self._stacks[self.forms[conditions[0]]][self._places[conditions], layer])
+        return found
+
     def computes(self, condition: Condition) -> bool:
         return not condition.custom
 
@@ -125,6 +159,11 @@ class Engine:
         tick: Tick,
     ) -> Float[np.ndarray, "window condition field"]:
         raise NotImplementedError
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    text = str(error)
+    return isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in text or "Out of memory" in text
 
 
 def device_of(network: Any) -> Any:

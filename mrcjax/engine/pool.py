@@ -15,9 +15,9 @@ from jaxtyping import Bool, Float
 from mrcjax import devices
 from mrcjax.data.examples import Dataset, Example
 from mrcjax.data.metrics import Metric, metric_for
-from mrcjax.engine.base import Engine, Tick, Tiling
+from mrcjax.engine.base import Engine, Tick, Tiling, is_out_of_memory
 from mrcjax.engine.dense import DenseEngine
-from mrcjax.engine.fast import FastEngine
+from mrcjax.engine.fast.engine import FastEngine
 from mrcjax.errors import InputError
 from mrcjax.models.model import Model
 from mrcjax.models.network import Network
@@ -116,7 +116,8 @@ class DevicePool:
         def decode(engine: Engine, network: Any, share: np.ndarray) -> np.ndarray:
             return engine.decode(network, [flat[at] for at in share], pairs[share], tick)
 
-        found = np.split(self.spread(decode, costs), np.cumsum(list(map(len, windows)))[:-1])
+        readings = self.spread(decode, costs, list(map(len, flat)))
+        found = np.split(readings, np.cumsum(list(map(len, windows)))[:-1])
         return self._table(windows, found, wanted)
 
     def ticker(self, advance: Callable[[float], None], flops: float) -> Tick:
@@ -133,9 +134,15 @@ class DevicePool:
         self,
         work: Callable[[Engine, Any, np.ndarray], np.ndarray],
         costs: Float[np.ndarray, " item"],
+        lengths: Sequence[int] = (),
     ) -> np.ndarray:
         """Calls `work(engine, network, items)` on each stream, and joins the results in order."""
-        shares = [share for share in balance(costs, len(self._streams)) if len(share)]
+        shares = balance(costs, len(self._streams))
+        if lengths and self.engine.tiling.padded:  # like lengths fill one another's batches
+            order = np.argsort(lengths, kind="stable")
+            middles = (np.cumsum(costs[order]) - costs[order] / 2) / costs.sum()
+            shares = np.split(order, np.searchsorted(middles * len(shares), range(1, len(shares))))
+        shares = [share for share in shares if len(share)]
         futures = [
             threads.submit(self._shrinking, work, network, share)
             for (threads, network), share in zip(self._streams, shares, strict=False)
@@ -186,11 +193,6 @@ class DevicePool:
             "probability": np.ones(len(example)),
         }
         return pa.table(columns, schema=ANSWERS)
-
-
-def is_out_of_memory(error: Exception) -> bool:
-    text = str(error)
-    return isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in text or "Out of memory" in text
 
 
 def balance(costs: Float[np.ndarray, " item"], workers: int) -> list[np.ndarray]:

@@ -4,9 +4,9 @@ Tokens come in six kinds, one for each role: here `PASSAGE` means a passage toke
 answer, so that kinds do not overlap.
 """
 
-import dataclasses
 import functools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Int, UInt8
@@ -32,8 +32,7 @@ def kinds_with(role: Role) -> Bool[np.ndarray, " kind"]:
     return chosen
 
 
-@dataclasses.dataclass(frozen=True)
-class Reach:
+class Reach(NamedTuple):
     #: The first layer in which a row changes. The number of layers, where none does.
     layer: Int[np.ndarray, " condition"]
     #: In that layer, the heads and the kinds of rows that change.

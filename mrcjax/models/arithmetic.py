@@ -53,16 +53,20 @@ def _scramble(bits: UInt32[Array, "*shape"]) -> UInt32[Array, "*shape"]:
 
 
 def product(
-    spec: str, a: Float[Array, "..."], b: Float[Array, "..."], precision: str
+    spec: str,
+    a: Float[Array, "..."],
+    b: Float[Array, "..."],
+    precision: str,
+    into: Any = jnp.float32,
 ) -> Float[Array, "..."]:
     """An einsum that sums in float32. By default, accelerators would round float32 inputs."""
     exact = jax.lax.Precision.HIGHEST if precision == "float32" else None
     a, b = a.astype(precision), b.astype(precision)
-    return jnp.einsum(spec, a, b, precision=exact, preferred_element_type=jnp.float32)
+    return jnp.einsum(spec, a, b, precision=exact, preferred_element_type=into)
 
 
 class Linear(nnx.Module):
-    """Unlike `nnx.Linear`, it keeps the bias and the result in float32 at any precision."""
+    """Unlike `nnx.Linear`, its result has the type of its input, at any precision."""
 
     def __init__(self, inputs: int, outputs: int, precision: str, bias: bool = True) -> None:
         self.kernel = nnx.Param(jnp.zeros((inputs, outputs)))
@@ -70,8 +74,8 @@ class Linear(nnx.Module):
         self.precision = precision
 
     def __call__(self, x: Float[Array, "*row inputs"]) -> Float[Array, "*row outputs"]:
-        y = product("...i,io->...o", x, self.kernel[...], self.precision)
-        return y if self.bias is None else y + self.bias[...]
+        y = product("...i,io->...o", x, self.kernel[...], self.precision, x.dtype)
+        return y if self.bias is None else (y + self.bias[...]).astype(x.dtype)
 
 
 def exponentials(

@@ -45,9 +45,16 @@ def activation(name: str) -> Callable[[Array], Array]:
     return _ACTIVATIONS[name]
 
 
-def layer_norm(shape: Architecture, width: int | None = None) -> nnx.LayerNorm:
+class LayerNorm(nnx.LayerNorm):
+    """Computes in float32, and gives the type that it was given."""
+
+    def __call__(self, x: Array) -> Array:  # type: ignore[override]
+        return super().__call__(x.astype(jnp.float32)).astype(x.dtype)
+
+
+def layer_norm(shape: Architecture, width: int | None = None) -> LayerNorm:
     options: Any = {"epsilon": shape.epsilon, "use_bias": shape.norm_bias, "rngs": nnx.Rngs(0)}
-    return nnx.LayerNorm(width or shape.width, use_fast_variance=False, **options)
+    return LayerNorm(width or shape.width, use_fast_variance=False, **options)
 
 
 @jax.tree_util.register_dataclass
@@ -58,6 +65,11 @@ class Attention:
     precision: str = dataclasses.field(metadata={"static": True})
     dropout: float = dataclasses.field(metadata={"static": True})
     radius: Int[ArrayLike, ""] | None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is a scaled dot product over all tokens, which a fused kernel offers."""
+        return type(self) is Attention and self.radius is None
 
     def of_head(self, head: Int[Array, ""]) -> Self:
         """For the projections and masks of that head alone."""
@@ -79,7 +91,7 @@ class Attention:
             absent |= abs(place[:, None] - place) > self.radius
         weights, total = exponentials(*apply_masks(self.scores(query, key), absent, roles, masks))
         outputs = product("hrc,hcd->hrd", noise.drop(weights, self.dropout), value, self.precision)
-        return (outputs / total).swapaxes(0, 1), weights / total
+        return (outputs / total).astype(qkv.dtype).swapaxes(0, 1), weights / total
 
     def _in_turns(
         self, qkv: Projections, roles: UInt8[Array, " token"], masks: Masks, noise: Noise
@@ -133,7 +145,7 @@ class Block(nnx.Module):
         angles = positions[:, None, None, None] * self.place.frequencies
         cos, sin, (a, b) = jnp.cos(angles), jnp.sin(angles), jnp.split(qkv[:, :2], 2, -1)
         rotated = jnp.concatenate([a * cos - b * sin, b * cos + a * sin], -1)
-        return jnp.concatenate([rotated, qkv[:, 2:]], 1)
+        return jnp.concatenate([rotated.astype(qkv.dtype), qkv[:, 2:]], 1)
 
     def attention(self, noise: Noise = QUIET) -> Attention:
         """Made once for many windows."""
@@ -154,9 +166,9 @@ class Block(nnx.Module):
         return self.output_norm(x + self._feed_forward(x, noise))
 
     def _feed_forward(self, x: States, noise: Noise) -> States:
-        inner, gate = jnp.split(self.up(x), [self.shape.inner_width], -1)
+        inner, gate = jnp.split(self.up(x).astype(jnp.float32), [self.shape.inner_width], -1)
         inner = activation(self.shape.activation)(inner) * (gate if self.shape.gated else 1)
-        change = self.down(noise.at(0).drop(inner, self.shape.inner_dropout))
+        change = self.down(noise.at(0).drop(inner, self.shape.inner_dropout).astype(x.dtype))
         return noise.drop(change, self.shape.hidden_dropout)
 
     def __call__(

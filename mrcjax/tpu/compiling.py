@@ -9,8 +9,7 @@ import jax
 import numpy as np
 
 from mrcjax import devices
-from mrcjax.engine.base import Launcher
-from mrcjax.engine.pool import is_out_of_memory
+from mrcjax.engine.base import Launcher, is_out_of_memory
 from mrcjax.errors import InputError
 from mrcjax.prompts.windows import pad
 from mrcjax.study.sizes import JobSize, engine_for
@@ -60,13 +59,19 @@ def compile_sweeps(size: JobSize, chip: Any, compiled: dict[Any, Any]) -> Fit:
         engine.launch, tokens = compiler, engine.tiling.tokens
         compiler.held = 0
         prompt = model.prompt(run.config.windows)
-        every_pair = np.ones((1, len(engine.conditions)), bool)
-        engine.decode(model.network, [prompt.typical(prompt.longest)], every_pair, lambda _: None)
+        windows = [prompt.typical(prompt.longest)] * (engine.tiling.tokens // prompt.longest + 1)
+        every_pair = np.ones((len(windows), len(engine.conditions)), bool)
+        engine.decode(model.network, windows, every_pair, lambda _: None)
+        lengths = len(engine.tiling.buckets) if engine.tiling.padded else 1
     programs = compiler.programs.values()
     weights = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(model.network))
-    scratch = max(each.memory_analysis().temp_size_in_bytes for each in programs)
-    memory = weights + compiler.held + scratch
-    return Fit(memory, f"{tokens:,} tokens", len(programs), any(map(_communicates, programs)))
+    sizes = [each.memory_analysis() for each in programs]
+    scratch = max(each.temp_size_in_bytes + each.output_size_in_bytes for each in sizes)
+    # Beside what the running program needs, the baseline's states are kept.
+    memory = weights + scratch + (compiler.held or max(each.output_size_in_bytes for each in sizes))
+    return Fit(
+        memory, f"{tokens:,} tokens", len(programs) * lengths, any(map(_communicates, programs))
+    )
 
 
 class _Compiler(Launcher):
@@ -85,8 +90,10 @@ class _Compiler(Launcher):
         if key not in self._compiled:
             self._compiled[key] = _compile(program.lower(*shapes), "sweep")
         self.programs[key] = self._compiled[key]
-        result = self.programs[key].out_info
-        return np.broadcast_to(np.zeros((), result.dtype), result.shape)
+        results = self.programs[key].out_info
+        return jax.tree.map(
+            lambda each: np.broadcast_to(np.zeros((), each.dtype), each.shape), results
+        )
 
     def zeros(self, shape: tuple[int, ...], device: Any) -> Any:
         array = np.broadcast_to(np.float32(0), shape)

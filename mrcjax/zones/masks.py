@@ -61,8 +61,9 @@ class Hiding(_Indexable):
         return cls(table, tuple(sorted(rules, key=lambda rule: list(EFFECTS).index(rule.effect))))
 
     @property
-    def is_empty(self) -> bool:
-        return not (self.table.any() or any(rule.table.any() for rule in self.rules))
+    def layers(self) -> Bool[np.ndarray, " layer"]:
+        """Those in which it acts."""
+        return np.any([self.table, *(rule.table for rule in self.rules)], (0, 2, 3))
 
     def mask(self, roles: UInt8[ArrayLike, " token"]) -> "Mask":
         return Mask(cells(self.table, roles), self.rules)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from mrcjax import Decoding, Effort, Role, Windowing, load_model
 from mrcjax.data.metrics import Metric
 from mrcjax.engine.base import Launcher, Tiling
-from mrcjax.engine.fast import FastEngine
+from mrcjax.engine.fast.engine import FastEngine
 from mrcjax.engine.pool import DevicePool, Task, choose_engine
 from mrcjax.models import blocks
 from mrcjax.prompts.windows import pad
@@ -42,8 +42,8 @@ SIZES = st.lists(st.tuples(st.integers(0, 9), st.integers(1, 75)), min_size=1, m
 NO_ANSWER, ALWAYS = (
     SpanReadout(Decoding(no_answer=each), Metric("squad")) for each in (True, False)
 )
-#: Small, so that a few windows fill several batches; and with groups, as on an accelerator.
-TILINGS = [Tiling(256, 64, 1, (64, 96)), Tiling(384, 128, 3, (96,))]
+#: Small, so that a few windows fill several batches; and padded, as on an accelerator.
+TILINGS = [Tiling(256, 64, 1, (64, 96)), Tiling(384, 192, 3, (96,), padded=True)]
 
 
 def windows_of(model, sizes):
@@ -107,8 +107,9 @@ def model_of(tmp_path_factory):
         ("bert", TILINGS[0], False, None),
         ("bert", TILINGS[1], True, {"zone": "p2q", "layers": [0, 2]}),
         ("modernbert", TILINGS[1], True, None),
-        ("deberta-v2", TILINGS[1], False, None),
-        ("deberta-v3", Tiling(256, 64, 1, (96,)), True, None),
+        ("deberta-v3", TILINGS[1], False, None),
+        ("modernbert", Tiling(256, 64, 1, (96,)), False, None),
+        ("deberta-v2", Tiling(256, 64, 1, (96,)), True, None),
     ],
 )
 @settings(max_examples=25)

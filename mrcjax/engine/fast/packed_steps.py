@@ -1,4 +1,4 @@
-"""The fast engine's compiled programs: the steps of a layer, on chosen rows of packed buffers.
+"""The packed layout's programs: the steps of a layer, on chosen rows of packed buffers.
 
 Shapes are static, and only the loops' bounds vary. So the same few programs serve every layer,
 condition and length, and a half-empty batch costs half. Each program overwrites `into`.
@@ -13,13 +13,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, UInt8
 
 from mrcjax.engine.base import Tiling
-from mrcjax.engine.packing import Rows, Segments
+from mrcjax.engine.fast.packing import Rows, Segments
 from mrcjax.models.blocks import Block
 from mrcjax.readouts.readout import Readout
 from mrcjax.zones.masks import Hiding
 
 States = Float[Array, "token width"]
-# Heads lie side by side: as axes of their own, a TPU would pad them to whole tiles.
 Projections = Float[Array, "token 3*width"]
 Outputs = Float[Array, "token width"]
 
@@ -64,22 +63,15 @@ def _map_segments(
 ) -> Array:
     """`compute(segment, rows, roles)` sees a segment padded to its bucket's length."""
 
-    def body(bucket: int, at: Array, into: Array) -> Array:
-        segment = segments.bounds[bucket] + at * tiling.group + jnp.arange(tiling.group)
-        length = jnp.where(segment < segments.bounds[bucket + 1], segments.length[segment], 0)
-        place = jnp.arange(tiling.buckets[bucket])
-        inside = place < length[:, None]
-        rows = jnp.where(inside, segments.start[segment, None] + place, tiling.tokens)
-        roles_here = jnp.where(inside, _take(roles, rows), 0)
-        if tiling.group == 1:  # without the batch axis, a CPU finds faster kernels
-            return write(into, rows[0], compute(segment[0], rows[0], roles_here[0]))
-        return write(into, rows, jax.vmap(compute)(segment, rows, roles_here))
+    def body(length: int, segment: Array, into: Array) -> Array:
+        place = jnp.arange(length)
+        inside = place < segments.length[segment]
+        rows = jnp.where(inside, segments.start[segment] + place, tiling.tokens)
+        return write(into, rows, compute(segment, rows, jnp.where(inside, _take(roles, rows), 0)))
 
-    for bucket in range(len(tiling.buckets)):
-        count = segments.bounds[bucket + 1] - segments.bounds[bucket]
-        into = jax.lax.fori_loop(
-            0, -(-count // tiling.group), functools.partial(body, bucket), into
-        )
+    for bucket, length in enumerate(tiling.buckets):
+        first, stop = segments.bounds[bucket], segments.bounds[bucket + 1]
+        into = jax.lax.fori_loop(first, stop, functools.partial(body, length), into)
     return into
 
 

@@ -50,6 +50,9 @@ class Packing:
         self.owner = np.repeat(np.arange(len(windows)), self.lengths)
         self.positions = np.arange(len(self.owner)) - self.starts[self.owner]
         self.roles = np.concatenate([window.roles for window in windows])
+        self.padded_roles, self.padded_positions = map(self.per_token, (self.roles, self.positions))
+        self.all = self.rows()
+        self.each_window = self.segments(np.arange(len(windows)), tiling.windows)
 
     def rows(self, chosen: Bool[np.ndarray, " token"] | None = None) -> Rows:
         index = np.arange(len(self.owner)) if chosen is None else np.flatnonzero(chosen)

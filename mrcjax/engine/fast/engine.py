@@ -1,0 +1,64 @@
+"""The fast engine: the dense one's answers, computing only what a condition can change."""
+
+import functools
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Bool, Float
+
+from mrcjax.engine.base import Engine, Tick
+from mrcjax.engine.fast.packed import Packed
+from mrcjax.engine.fast.padded import Padded
+from mrcjax.engine.fast.traversal import Layout, traverse
+from mrcjax.engine.reach import kinds_of, kinds_with
+from mrcjax.models.network import Network
+from mrcjax.prompts.windows import Window
+
+
+class FastEngine(Engine):
+    @functools.cached_property
+    def _stack(self) -> Any:
+        return self.network.stack()
+
+    @functools.cached_property
+    def _layouts(self) -> dict[tuple[int, int], Layout]:
+        """By thread and copy of the network."""
+        return {}
+
+    def flops(self, window: Window) -> Float[np.ndarray, " condition"]:
+        length = len(window)
+        cost = self._stack.blocks[0].flops(length)
+        reach = self.reach(window.roles)
+        counts = np.bincount(kinds_of(window.roles), minlength=reach.rows.shape[1])
+        changed, later = reach.rows @ counts, self.network.anatomy.layers - 1 - reach.layer
+        unread = length - counts @ kinds_with(self.readout.rows)
+        first = reach.heads.mean(1) * (cost["attend"] + cost["mix"]) * length
+        rest = later * length * sum(cost.values()) - (length - changed) * cost["project"]
+        rest -= unread * (cost["mix"] + cost["feed"])
+        flops = first + changed * cost["feed"] + np.where(later > 0, rest, 0)
+        flops[0] = self.network.flops(length)
+        return flops
+
+    def _decode(
+        self,
+        network: Network,
+        windows: Sequence[Window],
+        wanted: Bool[np.ndarray, "window condition"],
+        tick: Tick,
+    ) -> Float[np.ndarray, "window condition field"]:
+        key, kind = (threading.get_ident(), id(network)), Padded if self.tiling.padded else Packed
+        # Taken out while in use: after an error, some of its arrays have been given away.
+        layout = self._layouts.pop(key, None) or kind(self, network)
+        baselines, branches = traverse(layout, windows, wanted, tick)
+        self._layouts[key] = layout
+        # Only now is anything waited for, so an accelerator has had its work queued all along.
+        baselines, branches = jax.device_get((baselines, branches))
+        found = np.zeros((*wanted.shape, self.readout.fields), np.float32)
+        for chosen, readings in baselines:
+            found[chosen] = readings[: len(chosen), None]
+        for (chosen, conditions), readings in branches:
+            found[chosen, conditions] = readings[: len(chosen)]
+        return found

@@ -1,0 +1,162 @@
+"""A CPU's layout: windows end to end, and each step run on just the rows that need it."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Array, Int
+
+from mrcjax.engine.base import Tiling, device_of
+from mrcjax.engine.fast import packed_steps as steps
+from mrcjax.engine.fast.packing import Packing, fill_batches, fit
+from mrcjax.engine.fast.traversal import Layout, Pairs, Readings
+from mrcjax.engine.reach import kinds_of
+from mrcjax.models.blocks import Stack
+from mrcjax.prompts.windows import Window, has_role
+from mrcjax.zones.masks import Hiding
+
+
+@dataclasses.dataclass
+class Buffers:
+    """One stream's working memory. Reusing it spares a page fault for every 4 KB written."""
+
+    #: The baseline in the current layer: before the feed-forward block, and after it.
+    mixed: steps.States
+    fed: steps.States
+    qkv: steps.Projections
+    next_qkv: steps.Projections
+    outputs: steps.Outputs
+    #: The batch of pairs that has branched off.
+    branch: steps.States
+    branch_qkv: steps.Projections
+    branch_outputs: steps.Outputs
+
+    @classmethod
+    def shapes(cls, stack: Stack, tiling: Tiling) -> list[tuple[int, ...]]:
+        heads = stack.blocks[0].shape.heads * stack.blocks[0].shape.depth
+        x, qkv, outputs = ((tiling.tokens, width) for width in (stack.width, 3 * heads, heads))
+        return [x, x, qkv, qkv, outputs, x, qkv, outputs]
+
+
+class Packed(Layout):
+    buffers: Buffers
+
+    def batches(self, lengths: Int[np.ndarray, " window"], most_tokens: int) -> Iterator[slice]:
+        tiling = self.engine.tiling.for_work(most_tokens)
+        if not hasattr(self, "buffers") or tiling != self.tiling:
+            shapes, device = Buffers.shapes(self.stack, tiling), device_of(self.network)
+            self.buffers = Buffers(*(self.engine.launch.zeros(shape, device) for shape in shapes))
+            self.tiling = tiling
+        return fill_batches(lengths.tolist(), tiling)
+
+    def start(self, windows: Sequence[Window]) -> None:
+        base, held = Packing(windows, self.tiling), self.buffers
+        ids = np.concatenate([window.ids for window in windows])
+        tokens = base.per_token(ids), base.padded_roles, base.padded_positions
+        held.fed = self._do(steps.embed, held.fed, self.stack.embed, tokens)
+        held.next_qkv = self._project(held.next_qkv, 0, held.fed, base, base.all)
+        self.base = base
+
+    def advance(self, layer: int) -> Array:
+        base, held = self.base, self.buffers
+        held.mixed, held.fed, held.qkv, held.next_qkv = (
+            held.fed,
+            held.mixed,
+            held.next_qkv,
+            held.qkv,
+        )
+        block, rows = self.stack.blocks[layer], self._needed_after(layer, base)
+        held.outputs = self._attend(held.outputs, layer, held.qkv, base, np.zeros(1, int))
+        held.mixed = self._do(steps.mix, held.mixed, block, held.outputs, rows)
+        held.fed = self._do(steps.copy, held.fed, held.mixed, base.all.index, rows)
+        held.fed = self._do(steps.feed, held.fed, block, rows)
+        if layer + 1 < len(self.stack.blocks):
+            held.next_qkv = self._project(held.next_qkv, layer + 1, held.fed, base, rows)
+        return held.fed
+
+    def split(self, pairs: Pairs) -> Iterator[Pairs]:
+        lengths = self.base.lengths[pairs.windows].tolist()
+        return (pairs[part] for part in fill_batches(lengths, self.tiling))
+
+    def branch(self, layer: int, pairs: Pairs) -> Iterator[Array]:
+        held = self.buffers
+        batch = Packing([self.base.windows[at] for at in pairs.windows], self.tiling)
+        rows = self._leave_baseline(layer, batch, pairs)
+        yield held.branch
+        for index, block in list(enumerate(self.stack.blocks))[layer + 1 :]:
+            qkv = held.branch_qkv = self._project(held.branch_qkv, index, held.branch, batch, rows)
+            held.branch_outputs = self._attend(
+                held.branch_outputs, index, qkv, batch, pairs.conditions
+            )
+            rows = self._needed_after(index, batch)
+            held.branch = self._do(steps.mix, held.branch, block, held.branch_outputs, rows)
+            held.branch = self._do(steps.feed, held.branch, block, rows)
+            yield held.branch
+        yield self._read(held.branch, batch)
+
+    def read(self) -> Readings:
+        return self._read(self.buffers.fed, self.base)
+
+    def _needed_after(self, layer: int, batch: Packing) -> steps.Rows:
+        is_last = layer == len(self.stack.blocks) - 1
+        return batch.rows(has_role(batch.roles, self.engine.readout.rows)) if is_last else batch.all
+
+    def _hidings(self, conditions: Int[np.ndarray, " pair"], layer: int) -> list[Hiding]:
+        return self.engine.hidings_in(layer, np.resize(conditions, self.tiling.windows))
+
+    def _leave_baseline(self, index: int, batch: Packing, pairs: Pairs) -> steps.Rows:
+        """A batch's first masked layer. Gives the rows that differ from the baseline's."""
+        held, block = self.buffers, self.stack.blocks[index]
+        changed = pairs.rows[batch.owner, kinds_of(batch.roles)]
+        changed_rows, same_rows = batch.rows(changed), batch.rows(~changed)
+        starts = self.base.starts[pairs.windows]
+        source = batch.per_token(starts[batch.owner] + batch.positions)
+        pair, head = np.nonzero(pairs.heads)
+        size = self.tiling.windows * pairs.heads.shape[1]
+
+        held.branch = self._do(steps.copy, held.branch, held.mixed, source, changed_rows)
+        held.branch = self._do(steps.copy, held.branch, held.fed, source, same_rows)
+        held.branch = self._do(
+            steps.amend,
+            held.branch,
+            block,
+            (held.qkv, held.outputs),
+            batch.padded_roles,
+            batch.per_token(changed),
+            batch.segments(pair, size),
+            steps.Amendments(fit(pair, size), fit(head, size), fit(starts[pair], size)),
+            self._hidings(pairs.conditions, index),
+        )
+        held.branch = self._do(steps.feed, held.branch, block, changed_rows)
+        if index + 1 < len(self.stack.blocks):
+            held.branch_qkv = self._do(
+                steps.copy, held.branch_qkv, held.next_qkv, source, same_rows
+            )
+        return changed_rows
+
+    def _project(
+        self, into: steps.Projections, index: int, x: steps.States, batch: Packing, rows: steps.Rows
+    ) -> steps.Projections:
+        block = self.stack.blocks[index]
+        return self._do(steps.project, into, block, x, batch.padded_positions, rows)
+
+    def _attend(
+        self,
+        into: steps.Outputs,
+        index: int,
+        qkv: steps.Projections,
+        batch: Packing,
+        conditions: Int[np.ndarray, " pair"],
+    ) -> steps.Outputs:
+        where = batch.padded_roles, batch.each_window, self._hidings(conditions, index)
+        return self._do(steps.attend, into, self.stack.blocks[index], qkv, *where)
+
+    def _read(self, x: steps.States, batch: Packing) -> Readings:
+        readout, rows = self.engine.readout, self._needed_after(len(self.stack.blocks) - 1, batch)
+        targets = fit(np.array(list(map(readout.target, batch.windows))), self.tiling.windows)
+        where = rows, batch.padded_roles, batch.each_window
+        return self._do(steps.read, self.stack.head, x, *where, targets, readout)
+
+    def _do(self, step: Any, *arguments: Any) -> Any:
+        return self.engine.launch(step, *arguments, self.tiling)

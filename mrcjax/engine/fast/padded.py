@@ -1,0 +1,121 @@
+"""An accelerator's layout: windows padded to one length, and whole layers on all their rows.
+
+That gives up the savings that need scattered rows. In return no program waits for the host or
+for an index, and the host sends a few numbers for each pair, once.
+"""
+
+import logging
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from jaxtyping import Array, Int
+
+from mrcjax.engine import fused
+from mrcjax.engine.base import Engine, is_out_of_memory, stacked
+from mrcjax.engine.fast import padded_steps as steps
+from mrcjax.engine.fast.traversal import Layout, Pairs, Readings
+from mrcjax.models.network import Network
+from mrcjax.prompts.windows import Window, pad
+
+_log = logging.getLogger(__name__)
+#: Rounding to bfloat16 gives under 0.01.
+_LARGEST_KERNEL_ERROR = 0.05
+
+
+class Padded(Layout):
+    def __init__(self, engine: Engine, network: Network) -> None:
+        super().__init__(engine, network)
+        self.embedding, self.head = steps.Flat.of(self.stack.embed), steps.Flat.of(self.stack.head)
+        self.blocks = [steps.Flat.of(block) for block in self.stack.blocks]
+        depth = self.stack.blocks[0].shape.depth
+        self._may_fuse = network.precision == "bfloat16" and depth % fused.DEPTH == 0
+        self._tried: set[int] = set()
+
+    @property
+    def kernel(self) -> fused.Kernel | None:
+        return self.engine.kernel if self._may_fuse else None
+
+    def batches(self, lengths: Int[np.ndarray, " window"], most_tokens: int) -> Iterator[slice]:
+        start = 0
+        for length, stop in zip(
+            self.tiling.buckets, np.searchsorted(lengths, self.tiling.buckets, "right"), strict=True
+        ):
+            small, _ = self._sizes(length)
+            yield from (slice(at, min(at + small, stop)) for at in range(start, stop, small))
+            start = stop
+
+    def start(self, windows: Sequence[Window]) -> None:
+        self.length = self.tiling.bucket(len(windows[-1]))
+        count, _ = self._sizes(self.length)
+        ids, roles = (
+            pad([getattr(each, name) for each in windows], self.length, count)
+            for name in ("ids", "roles")
+        )
+        given = steps.Windows(roles, stacked(list(map(self.engine.readout.target, windows)), count))
+        self.x, self.windows = self.engine.launch(
+            steps.embed, self.embedding, ids, given, self.network.precision
+        )
+        if self.kernel and self.length not in self._tried:
+            self._try_kernel()
+            self._tried.add(self.length)
+
+    def advance(self, layer: int) -> Array:
+        x, hidings = self.x, self.engine.hidings_in(layer, np.zeros(len(self.x), int))
+        given = self.blocks[layer], x, self.windows.roles, hidings, self.kernel
+        self.x, qkv, outputs = self.engine.launch(steps.advance, *given)
+        self.kept = steps.Kept(x, qkv, outputs)
+        return self.x
+
+    def split(self, pairs: Pairs) -> Iterator[Pairs]:
+        small, large = self._sizes(self.length)
+        is_one_head = pairs.heads.sum(1) == 1
+        for alike in (pairs[is_one_head], pairs[~is_one_head]):
+            at = 0
+            while (left := len(alike.windows) - at) > 0:
+                size = large if left > large - small else small
+                yield alike[at : at + size]
+                at += size
+
+    def branch(self, layer: int, pairs: Pairs) -> Iterator[Array]:
+        launch, (small, large) = self.engine.launch, self._sizes(self.length)
+        # The batch is filled up by repeating its pairs.
+        pairs = pairs[
+            np.arange(small if len(pairs.windows) <= small else large) % len(pairs.windows)
+        ]
+        heads = pairs.heads.argmax(1).astype(np.int32) if pairs.heads[0].sum() == 1 else None
+        given = (
+            pairs.windows.astype(np.int32),
+            heads,
+            self.engine.hidings_in(layer, pairs.conditions),
+        )
+        x, windows = launch(steps.leave, self.blocks[layer], self.kept, self.windows, *given)
+        yield x
+        for index in range(layer + 1, len(self.blocks)):
+            hidings = self.engine.hidings_in(index, pairs.conditions)
+            x = launch(steps.layer, self.blocks[index], x, windows.roles, hidings, self.kernel)
+            yield x
+        yield launch(steps.read, self.head, x, windows, self.engine.readout)
+
+    def read(self) -> Readings:
+        return self.engine.launch(steps.read, self.head, self.x, self.windows, self.engine.readout)
+
+    def _sizes(self, length: int) -> tuple[int, int]:
+        """The windows in a small and in a large batch. Each size has programs of its own."""
+        return max(self.tiling.chunk // length, 1), self.tiling.tokens // length
+
+    def _try_kernel(self) -> None:
+        given = self.blocks[0], self.x, self.windows.roles, self.kernel
+        try:
+            error = float(self.engine.launch(steps.kernel_error, *given))
+            if error <= _LARGEST_KERNEL_ERROR:
+                return
+            fault = f"departs from the plain one by {error:.0%}"
+        except Exception as failure:  # each compiler and library has errors of its own
+            if is_out_of_memory(failure):
+                raise
+            fault = f"failed ({' '.join(str(failure).split())[:200]})"
+        if self.engine.kernel:
+            self.engine.kernel = None
+            _log.warning(
+                "The fused attention %s. Going on with the plain one, which is slower.", fault
+            )

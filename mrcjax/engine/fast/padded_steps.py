@@ -1,0 +1,162 @@
+"""The padded layout's programs: whole layers on windows of one length, in static shapes.
+
+Only `leave` gathers, and it takes whole windows. What lies between two products has the type of
+the network's precision.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from mrcjax.engine.fused import Kernel, Outputs, Projections, Roles
+from mrcjax.models.blocks import Block
+from mrcjax.readouts.readout import Readout
+from mrcjax.zones.masks import Hiding
+
+States = Float[Array, "window token width"]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Structure:
+    """Compared by identity, which is quick."""
+
+    definition: Any
+
+
+_one_structure_each = functools.cache(_Structure)
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Flat:
+    """A module, taken apart once. At every call, that would cost the host more than the call."""
+
+    arrays: list[Array]
+    structure: _Structure = dataclasses.field(metadata={"static": True})
+
+    @classmethod
+    def of(cls, module: Any) -> "Flat":
+        arrays, definition = jax.tree.flatten(module)
+        return cls(arrays, _one_structure_each(definition))
+
+    def module(self) -> Any:
+        return self.structure.definition.unflatten(self.arrays)
+
+
+class Windows(NamedTuple):
+    """What does not change from layer to layer."""
+
+    roles: Roles
+    targets: Int[Array, "window target"]
+
+
+class Kept(NamedTuple):
+    """One layer of the baseline: its input, and its attention's. Heads lie side by side, since as
+    an axis of their own a TPU would pad them to whole tiles."""
+
+    x: States
+    qkv: Float[Array, "window token 3*width"]
+    outputs: Float[Array, "window token width"]
+
+
+def _project(block: Block, x: States) -> Projections:
+    count, length, _ = x.shape
+    qkv = block.project(x.reshape(count * length, -1), jnp.tile(jnp.arange(length), count))
+    return qkv.reshape(count, length, *qkv.shape[1:])
+
+
+def _attend(
+    block: Block, qkv: Projections, roles: Roles, hidings: Sequence[Hiding], kernel: Kernel | None
+) -> Outputs:
+    attention = block.attention()
+    if kernel and attention.is_plain and not hidings:
+        return kernel(qkv, roles)
+    return jax.vmap(lambda *window: attention(*window)[0])(qkv, roles, hidings)
+
+
+def _mix_and_feed(block: Block, x: States, outputs: Outputs) -> States:
+    rows = x.reshape(-1, x.shape[-1]), outputs.reshape(-1, *outputs.shape[2:])
+    return block.feed(block.mix(*rows)).reshape(x.shape)
+
+
+@functools.partial(jax.jit, static_argnames="precision")
+def embed(
+    embedding: Flat, ids: Int[Array, "window token"], windows: Windows, precision: str
+) -> tuple[States, Windows]:
+    """`windows` come back on the device, where they stay."""
+    x = jax.vmap(embedding.module(), (0, 0, None))(ids, windows.roles, jnp.arange(ids.shape[1]))
+    return x.astype(precision), windows
+
+
+@functools.partial(jax.jit, static_argnames="kernel")
+def advance(
+    flat: Flat, x: States, roles: Roles, hidings: Sequence[Hiding], kernel: Kernel | None
+) -> tuple[States, States, States]:
+    """A layer of the baseline, with its projections and its heads' outputs."""
+    block = flat.module()
+    outputs = _attend(block, qkv := _project(block, x), roles, hidings, kernel)
+    return (
+        _mix_and_feed(block, x, outputs),
+        qkv.reshape(*roles.shape, -1),
+        outputs.reshape(*roles.shape, -1),
+    )
+
+
+@jax.jit
+def leave(
+    flat: Flat,
+    kept: Kept,
+    baseline: Windows,
+    chosen: Int[Array, " pair"],
+    heads: Int[Array, " pair"] | None,
+    hidings: Sequence[Hiding],
+) -> tuple[States, Windows]:
+    """The pairs' first masked layer. With `heads`, each pair recomputes only that one head."""
+    block = flat.module()
+    x, outputs, windows = jax.tree.map(lambda each: each[chosen], (kept.x, kept.outputs, baseline))
+    qkv = kept.qkv.reshape(*baseline.roles.shape, 3, block.shape.heads, -1)
+    if heads is None:
+        return _mix_and_feed(
+            block, x, _attend(block, qkv[chosen], windows.roles, hidings, None)
+        ), windows
+    attention = block.attention()
+
+    def amend(own: Array, roles: Array, outputs: Array, head: Array, hidings: Any) -> Array:
+        masks = [hiding[head][None] for hiding in hidings]
+        new, _ = attention.of_head(head)(own[:, :, None], roles, masks)
+        is_own = jnp.arange(block.shape.heads)[:, None] == head
+        return jnp.where(is_own, new, outputs.reshape(len(roles), block.shape.heads, -1))
+
+    outputs = jax.vmap(amend)(qkv[chosen, :, :, heads], windows.roles, outputs, heads, hidings)
+    return _mix_and_feed(block, x, outputs), windows
+
+
+@functools.partial(jax.jit, static_argnames="kernel", donate_argnames="x")
+def layer(
+    flat: Flat, x: States, roles: Roles, hidings: Sequence[Hiding], kernel: Kernel | None
+) -> States:
+    """Every later layer of the pairs: nearly all of a sweep's work."""
+    block = flat.module()
+    return _mix_and_feed(block, x, _attend(block, _project(block, x), roles, hidings, kernel))
+
+
+@functools.partial(jax.jit, static_argnames="readout")
+def read(head: Flat, x: States, windows: Windows, readout: Readout) -> Float[Array, "window field"]:
+    return jax.vmap(readout.read)(jax.vmap(head.module())(x.astype(jnp.float32)), *windows)
+
+
+@functools.partial(jax.jit, static_argnames="kernel")
+def kernel_error(flat: Flat, x: States, roles: Roles, kernel: Kernel) -> Float[Array, ""]:
+    """The kernel's largest departure from the plain attention, as a share of the largest output."""
+    block = flat.module()
+    qkv, is_real = _project(block, x), (roles != 0)[..., None, None]
+    plain, fused = (
+        _attend(block, qkv, roles, [], each).astype(jnp.float32) for each in (None, kernel)
+    )
+    # NaN counts even in padding, from where it would reach real rows in the next layer.
+    return abs((fused - plain) * is_real).max() / abs(plain * is_real).max().clip(1e-30)

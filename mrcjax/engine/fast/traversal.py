@@ -1,0 +1,105 @@
+"""The fast engine's way through the stack, whatever the layout of its rows.
+
+The baseline goes up one layer at a time. At each layer, the pairs that first differ there branch
+off from its states. So only two layers of the baseline are ever kept, and memory depends neither
+on the depth nor on the number of conditions.
+"""
+
+import abc
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from mrcjax.engine.base import Engine, Tick
+from mrcjax.models.network import Network
+from mrcjax.prompts.windows import Window
+
+Readings = Float[Array, "pair field"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Pairs:
+    """Of one form, and first changed in one layer."""
+
+    #: By their place in the baseline's batch, shortest first.
+    windows: Int[np.ndarray, " pair"]
+    conditions: Int[np.ndarray, " pair"]
+    #: What changes in that layer.
+    heads: Bool[np.ndarray, "pair head"]
+    rows: Bool[np.ndarray, "pair kind"]
+
+    def __getitem__(self, part: Any) -> "Pairs":
+        return Pairs(*(array[part] for array in vars(self).values()))
+
+
+class Layout(abc.ABC):
+    """How the rows of a batch lie on one device, and the programs that suit that."""
+
+    def __init__(self, engine: Engine, network: Network) -> None:
+        self.engine, self.network, self.tiling = engine, network, engine.tiling
+        self.stack: Any = network.stack()
+
+    @abc.abstractmethod
+    def batches(self, lengths: Int[np.ndarray, " window"], most_tokens: int) -> Iterator[slice]:
+        """Cuts the windows, shortest first. No layer's pairs have more than `most_tokens`."""
+
+    @abc.abstractmethod
+    def start(self, windows: Sequence[Window]) -> None:
+        """Embeds a batch of the baseline."""
+
+    @abc.abstractmethod
+    def advance(self, layer: int) -> Array:
+        """Takes the baseline through a layer, keeping what its branches need."""
+
+    @abc.abstractmethod
+    def split(self, pairs: Pairs) -> Iterator[Pairs]:
+        """Into batches."""
+
+    @abc.abstractmethod
+    def branch(self, layer: int, pairs: Pairs) -> Iterator[Array]:
+        """Takes a batch to the top. Yields each layer's states, and then the readings."""
+
+    @abc.abstractmethod
+    def read(self) -> Readings:
+        """The baseline's."""
+
+
+def traverse(
+    layout: Layout,
+    windows: Sequence[Window],
+    wanted: Bool[np.ndarray, "window condition"],
+    tick: Tick,
+) -> tuple[list[Any], list[Any]]:
+    """The readings of each batch of the baseline and of pairs, with their places in `wanted`."""
+    engine, depth = layout.engine, len(layout.stack.blocks)
+    reaches = [engine.reach(window.roles) for window in windows]
+    first, heads, rows = map(np.stack, zip(*reaches, strict=True))
+    first = np.where(wanted, first, depth)
+    flops = np.stack([engine.flops(window) for window in windows])
+    lengths = np.array([len(window) for window in windows])
+    by_layer = np.bincount(first.ravel(), lengths.repeat(first.shape[1]))[:depth]
+
+    def report(result: Array, done: float) -> None:
+        engine.launch.keep_pace(result)
+        tick(done)
+
+    order, baselines, branches = np.argsort(lengths, kind="stable"), [], []
+    for batch in layout.batches(lengths[order], int(by_layer.max(initial=lengths.sum()))):
+        chosen = order[batch]
+        layout.start([windows[at] for at in chosen])
+        for layer in range(depth):
+            report(layout.advance(layer), flops[chosen, 0].sum() / depth)
+            own, conditions = np.nonzero(first[chosen] == layer)
+            places, forms = (chosen[own], conditions), engine.forms[conditions]
+            starting = Pairs(own, conditions, heads[places], rows[places])
+            for pairs in (p for f in np.unique(forms) for p in layout.split(starting[forms == f])):
+                places = chosen[pairs.windows], pairs.conditions
+                steps, share = layout.branch(layer, pairs), flops[places].sum() / (depth - layer)
+                for _ in range(layer, depth):
+                    report(next(steps), share)
+                branches.append((places, next(steps)))
+        baselines.append((chosen, layout.read()))
+    return baselines, branches
