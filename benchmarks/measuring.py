@@ -12,9 +12,6 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-
-from mrcjax.models.arithmetic import product
 
 
 @dataclasses.dataclass
@@ -45,21 +42,6 @@ def compile_clock() -> Clock:
 
     jax.monitoring.register_event_duration_secs_listener(note)
     return clock
-
-
-def product_rate(precision: str) -> float:
-    """XLA's FLOP/s on one large matrix product, into reused memory: the median of 21."""
-    rows = 4096 if jax.default_backend() == "cpu" else 131072
-    a, b = (jax.random.normal(jax.random.key(0), s, precision) for s in ((rows, 768), (768, 3072)))
-    multiply = jax.jit(
-        lambda _, a, b: product("ti,io->to", a, b, precision), donate_argnums=0, keep_unused=True
-    )
-    results = [jnp.zeros((rows, 3072))]
-
-    def again() -> None:
-        results.append(multiply(results.pop(), a, b).block_until_ready())
-
-    return 2 * a.size * b.shape[1] / sorted(seconds(again) for _ in range(21))[10]
 
 
 def in_new_process(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:

@@ -1,16 +1,18 @@
 """The other ways to run a sweep, each with its best settings."""
 
 import dataclasses
+import functools
 
 import numpy as np
 
 import mrcjax
 from benchmarks.measuring import seconds
+from benchmarks.torch_batched import BatchedLoop
 from benchmarks.torch_sweep import TorchLoop
 from mrcjax.zones.conditions import Condition
 
 #: Each with the length that it pads to.
-PEERS = {"nnsight": None, "unpadded": None, "padded": 384}
+PEERS = {"nnsight": None, "unpadded": None, "padded": 384, "batched": None}
 
 
 @dataclasses.dataclass
@@ -41,9 +43,28 @@ class Peer:
     def scores(self, window: mrcjax.Window, conditions: list[Condition]) -> np.ndarray:
         return self.loop.scores(window, conditions, self.batch, self.length)
 
+    def sweep(self, windows: list[mrcjax.Window], conditions: list[Condition]) -> np.ndarray:
+        return np.stack([self.scores(window, conditions) for window in windows])
+
+
+class BatchedPeer(Peer):
+    """Its batch counts windows."""
+
+    loop: BatchedLoop
+
+    def tune(self, window: mrcjax.Window, conditions: list[Condition]) -> None:
+        def time_with(size: int) -> float:
+            work = functools.partial(self.loop.scores_of_many, [window] * size, conditions, size)
+            return min(seconds(work) for _ in range(2)) / size
+
+        self.batch = min((1, 2) if self.loop.device == "cpu" else (1, 2, 5, 10, 20), key=time_with)
+
+    def sweep(self, windows: list[mrcjax.Window], conditions: list[Condition]) -> np.ndarray:
+        return self.loop.scores_of_many(windows, conditions, self.batch)
+
 
 def make_peer(kind: str, model: mrcjax.Model) -> Peer:
-    loop = TorchLoop
+    peer, loop = (BatchedPeer, BatchedLoop) if kind == "batched" else (Peer, TorchLoop)
     if kind == "nnsight":
         from benchmarks.nnsight_sweep import NnsightLoop as loop
-    return Peer(loop(model.name, model.anatomy, model.network.precision), PEERS[kind])
+    return peer(loop(model.name, model.anatomy, model.network.precision), PEERS[kind])

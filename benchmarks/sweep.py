@@ -5,14 +5,16 @@ python -m benchmarks.sweep --model random-distil
 
 import argparse
 import collections
-import itertools
+import dataclasses
 
+import jax
 import numpy as np
 
 import mrcjax
 from benchmarks.inputs import model_folder, questions
-from benchmarks.measuring import Clock, compile_clock, machine, product_rate
+from benchmarks.measuring import Clock, compile_clock, machine
 from benchmarks.peers import PEERS, make_peer
+from mrcjax.check.trials import product_rate
 from mrcjax.engine.pool import DevicePool, Task
 from mrcjax.zones.sweeps import list_conditions
 
@@ -26,14 +28,18 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--tokens", type=int, nargs="+", default=[140, 180], help="one a window")
     parser.add_argument("--repeat", type=int, default=1, help="those windows, to fill a GPU")
     parser.add_argument("--precision", default="float32")
-    parser.add_argument("--peers", nargs="*", default=list(PEERS), choices=PEERS)
+    parser.add_argument("--peers", nargs="*", default=list(PEERS)[:3], choices=PEERS)
     return parser.parse_args()
 
 
 def main() -> None:
     options = parse()
     model = mrcjax.load_model(model_folder(options.model), precision=options.precision)
-    data = questions(model.tokenizer, options.tokens * options.repeat)
+    data = questions(model.tokenizer, options.tokens)
+    copies = enumerate(data.examples * options.repeat)
+    data = dataclasses.replace(
+        data, examples=tuple(dataclasses.replace(each, id=str(at)) for at, each in copies)
+    )
     task = Task.of(model, data, mrcjax.Windowing(), mrcjax.Decoding())
     conditions = list_conditions(options.sweep, model.anatomy)
     cut = task.windows(data.examples)
@@ -41,23 +47,27 @@ def main() -> None:
     for peer in peers.values():
         peer.tune(cut[0][0], conditions)
 
+    size = 2048 if jax.default_backend() == "cpu" else 8192
     clocks: dict[str, Clock] = collections.defaultdict(Clock)
     compiling, rates, gaps = compile_clock(), [], [0.0]
     with DevicePool(task, conditions, mrcjax.Effort()) as pool:
         everything = np.ones((len(cut), len(conditions)), bool)
-        pool.rows(cut, everything & (np.arange(len(conditions)) < 2), lambda _: None)
+        # A CPU's programs serve every batch. An accelerator's batches come in two sizes.
+        enough = len(conditions) if pool.engine.tiling.padded else 2
+        pool.rows(cut, everything & (np.arange(len(conditions)) < enough), lambda _: None)
         compiled = compiling.seconds
         # In turns, so that a slow minute of the machine falls on all alike. We take all windows
         # in each turn, as a real run does.
         for turn in range(_TURNS):
-            rates.append(product_rate(options.precision))
+            rates.append(product_rate(options.precision, size))
             with clocks["mrcjax"].running():
                 rows = pool.rows(task.windows(data.examples), everything, lambda _: None)
-            rates.append(product_rate(options.precision))
+            rates.append(product_rate(options.precision, size))
             scores = rows["score"].to_numpy().reshape(everything.shape)
-            for (kind, peer), at in itertools.product(peers.items(), range(turn, len(cut), _TURNS)):
+            share = [window for (window,) in cut[turn::_TURNS]]
+            for kind, peer in peers.items() if share else ():
                 with clocks[kind].running():
-                    gaps.append(np.abs(peer.scores(cut[at][0], conditions) - scores[at]).max())
+                    gaps.append(np.abs(peer.sweep(share, conditions) - scores[turn::_TURNS]).max())
         flops = sum(pool.engine.flops(window).sum() for (window,) in cut)
 
     ours, rate = clocks["mrcjax"].seconds / _TURNS, np.mean(rates) / 1e9

@@ -38,11 +38,11 @@ class TorchLoop:
         )
         self.begin(ids, roles)
         found = []
-        for layer, group in itertools.groupby(conditions, _layer_of):
+        for layer, group in itertools.groupby(conditions, layer_of):
             listed = list(group)
             for at in range(0, len(listed), batch):
                 logits = self.logits(ids, roles, layer, listed[at : at + batch])
-                found.append(_best_scores(*logits, roles))
+                found.append(best_scores(*logits, roles))
         return torch.cat(found).cpu().numpy()
 
     def begin(self, ids: torch.Tensor, roles: torch.Tensor) -> None:
@@ -79,7 +79,7 @@ def layers_of(base: Any) -> Any:
     return (base.encoder if hasattr(base, "encoder") else base.transformer).layer
 
 
-def _layer_of(condition: Condition) -> int:
+def layer_of(condition: Condition) -> int:
     return condition.parts[0].layers[0] if condition.parts else 0
 
 
@@ -92,7 +92,7 @@ def _masking(layer: torch.nn.Module, allowed: torch.Tensor) -> Iterator[None]:
         yield
 
 
-def _best_scores(starts: torch.Tensor, ends: torch.Tensor, roles: torch.Tensor) -> torch.Tensor:
+def best_scores(starts: torch.Tensor, ends: torch.Tensor, roles: torch.Tensor) -> torch.Tensor:
     inside = (roles & Role.PASSAGE) != 0
     starts, ends = starts[:, inside].float(), ends[:, inside].float()
     ends = torch.nn.functional.pad(ends, (0, _LONGEST_ANSWER - 1), value=-torch.inf)

@@ -25,6 +25,7 @@ _PUBLIC = {
     "Sweep": "jobs.sweeping",
     "Window": "prompts.windows",
     "Windowing": "prompts.pairs",
+    "check_devices": "check.trials",
     "default_config": "config.fields",
     "evaluate": "jobs.sweeping",
     "explain": "jobs.explaining",

@@ -17,6 +17,10 @@ class InputError(ValueError):
         return printable(super().__str__(), keep="\n")
 
 
+class CheckFailed(RuntimeError):
+    """The devices gave a wrong result."""
+
+
 class Stopped(KeyboardInterrupt):
     """A signal ended the job. Its finished work is kept."""
 

@@ -38,7 +38,9 @@ def random_task(model: Model, lengths: Sequence[int]) -> tuple[Task, list[Window
     for at, length in enumerate(lengths):
         window = model.prompt(windowing).typical(length)
         ids = rng.integers(len(model.tokenizer.vocabulary), size=length, dtype=np.int32)
-        example = dataclasses.replace(window.example, id=str(at), answers=("gold",))
+        example = dataclasses.replace(
+            window.example, id=str(at), answers=("gold",), answer_span=(0, 0)
+        )
         windows.append(
             dataclasses.replace(window, example=example, ids=ids, gold=(length - 2,) * 2)
         )

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from mrcjax import peers
 from mrcjax.cli.flags import Command, parse_command
-from mrcjax.errors import InputError, Stopped, printable, stop_on_sigterm
+from mrcjax.errors import CheckFailed, InputError, Stopped, printable, stop_on_sigterm
 from mrcjax.retries import causes, passing_fault
 
 _GO_ON = "Finished work is kept: the same command goes on from there."
@@ -60,6 +60,8 @@ def _explain(error: BaseException) -> tuple[int, str]:
         return _fail(f"A connection failed: {fault}. {_GO_ON}", 1)
     if isinstance(error, InputError):
         return _fail(str(error), 2)
+    if isinstance(error, CheckFailed):
+        return _fail(str(error), 1)
     if isinstance(error, OSError):
         if error.errno in _USERS_FAULTS:
             return _fail(f"{error.filename}: {error.strerror}.", 2)

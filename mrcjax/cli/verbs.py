@@ -21,7 +21,7 @@ from mrcjax.data.examples import Dataset
 from mrcjax.data.load import SAMPLE, load_data
 from mrcjax.data.metrics import metric_for, score_predictions
 from mrcjax.data.predictions import load_predictions
-from mrcjax.errors import InputError, stop_on_sigterm
+from mrcjax.errors import CheckFailed, InputError
 from mrcjax.tpu.chips import TpuSlice
 from mrcjax.values import checked
 
@@ -73,7 +73,6 @@ def _start_devices(config: Config) -> None:
 
     devices.keep_compiled_programs()
     devices.join_hosts(config.hosts)
-    stop_on_sigterm()  # `jax.distributed` has put in a handler of its own
 
 
 def _data(config: Config, source: str | None) -> Dataset:
@@ -223,6 +222,21 @@ def _plan(config: Config, terminal: Terminal) -> None:
     plan_slice(config, tpu, terminal)
 
 
+def _check(config: Config, terminal: Terminal) -> None:
+    _start_devices(config)
+
+    from mrcjax.check.trials import check_devices
+    from mrcjax.cli.summaries import summarize_check
+
+    found = check_devices(terminal.progress)
+    terminal.show(*summarize_check(found), json.dumps(found))
+    if not found["ok"]:
+        raise CheckFailed(
+            "A test failed, on this host or another. Do not trust figures from these devices, "
+            "and please report the JSON above."
+        )
+
+
 _VERBS = {
     "sweep": _sweep,
     "train": _train,
@@ -231,4 +245,5 @@ _VERBS = {
     "explain": _explain,
     "prune": _prune,
     "plan": _plan,
+    "check": _check,
 }

@@ -19,6 +19,7 @@ VERBS = {
     "explain": "make one HTML page on one question",
     "prune": "switch idle heads off, and save the result to OUT/model",
     "plan": "say what a job needs on a TPU slice, without having one",
+    "check": "test and time the fast paths on the devices at hand",
 }
 _ON_DATA = "sweep train evaluate prune plan"
 _SAMPLING = f"{_ON_DATA} study"
@@ -116,7 +117,7 @@ class Options(Checked):
     report: ReportChoice = option(ReportChoice(), verbs="report study")
     explain: ExplainChoice = option(ExplainChoice(), verbs="explain")
     prune: Pruning = option(Pruning(), verbs="prune", keyword="pruning")
-    hosts: Hosts = option(Hosts(), verbs="sweep train evaluate study explain prune")
+    hosts: Hosts = option(Hosts(), verbs="sweep train evaluate study explain prune check")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, UInt8
 
 from mrcjax.engine.fused import Kernel, Outputs, Projections, Roles
 from mrcjax.models.blocks import Block
@@ -51,8 +51,8 @@ class Flat:
 class Windows(NamedTuple):
     """What does not change from layer to layer."""
 
-    roles: Roles
-    targets: Int[Array, "window target"]
+    roles: UInt8[Any, "window token"]
+    targets: Int[Any, "window target"]
 
 
 class Kept(NamedTuple):

@@ -1,0 +1,69 @@
+"""ModernBERT on one long window: its states beside PyTorch's, and a sweep's time and memory.
+
+python -m benchmarks.long_window --tokens 2000
+"""
+
+import argparse
+import tempfile
+
+import jax
+import numpy as np
+
+import mrcjax
+from benchmarks.inputs import questions
+from benchmarks.measuring import in_new_process, machine, seconds
+from mrcjax.models.loading import describe_model, load_weights
+
+_NAME = "answerdotai/ModernBERT-base"
+
+
+def _inputs(tokens: int) -> tuple[mrcjax.Model, mrcjax.Dataset, mrcjax.Windowing]:
+    """The pretrained encoder, with a new head."""
+    model = load_weights(describe_model(_NAME), new_head_seed=0)
+    return model, questions(model.tokenizer, [tokens]), mrcjax.Windowing(length=tokens)
+
+
+def compare_states(tokens: int) -> str:
+    import torch
+    import transformers
+
+    model, data, windowing = _inputs(tokens)
+    (window,) = model.windows(data.examples[0], windowing)
+    stack = model.network.stack()
+    x, step = (
+        stack.embed(window.ids, window.roles, None),
+        jax.jit(lambda b, x: b(x, window.roles, [])[0]),
+    )
+    for block in stack.blocks:
+        x = step(block, x)
+    theirs = transformers.AutoModel.from_pretrained(_NAME, dtype=torch.float32)
+    with torch.inference_mode():
+        expected = theirs(torch.tensor(window.ids)[None].long()).last_hidden_state[0].numpy()
+    gaps = abs(np.asarray(stack.head.final_norm(x)) - expected)
+    return (
+        f"{len(window)} tokens: the last states, of size {abs(expected).mean():.2f} on average, "
+        f"differ by {gaps.mean():.1e} on average and {gaps.max():.1e} at most"
+    )
+
+
+def sweep(tokens: int) -> float:
+    model, data, windowing = _inputs(tokens)
+    with tempfile.TemporaryDirectory() as out:
+        return seconds(lambda: mrcjax.run_sweep(model, data, "zones", windows=windowing, out=out))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tokens", type=int, default=2000)
+    tokens = parser.parse_args().tokens
+    print(f"{_NAME}, on {machine()}")
+    print(in_new_process(compare_states, tokens)[0])
+    print(
+        "zones: {:.0f} s with compiling, {:.2f} GB at the peak".format(
+            *in_new_process(sweep, tokens)
+        )
+    )
+
+
+if __name__ == "__main__":
+    main()
