@@ -1,6 +1,7 @@
 """What `run.json` says of a run, with its types."""
 
 import dataclasses
+import functools
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -105,18 +106,29 @@ class Header:
 
 def read_header(record: Mapping[str, Any], where: object) -> Header:
     """Refuses values that no sweep writes. Keys that a later release added are passed over."""
+    return _read(json.dumps(record), str(where))[0]
+
+
+def read_conditions(record: Mapping[str, Any], where: object) -> list[Condition]:
+    return list(_read(json.dumps(record), str(where))[1])
+
+
+# A sweep reads its folder again before every piece, and mostly finds it unchanged.
+@functools.lru_cache(maxsize=4)
+def _read(text: str, where: str) -> tuple[Header, list[Condition]]:
+    record = json.loads(text)
     labels = record.get("labels")
     if isinstance(labels, Mapping):
         record = {**record, "labels": {**labels, "others": {}}}
     header = from_record(Header, record, where, ignore_unknown=True)
     try:
-        _check(header)
+        conditions = _checked_conditions(header)
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
-    return dataclasses.replace(header, labels=header.labels.updated(labels or {}))
+    return dataclasses.replace(header, labels=header.labels.updated(labels or {})), conditions
 
 
-def _check(header: Header) -> None:
+def _checked_conditions(header: Header) -> list[Condition]:
     checked(Seed | None, header.seed, "identity.seed")
     for name in ("model", "data", "precision"):
         checked(str | None, header.identity.get(name), f"identity.{name}")
@@ -128,3 +140,4 @@ def _check(header: Header) -> None:
     examples, covered = extent(header.plan) if is_whole(header.plan) else (0, 0)
     if covered != len(conditions) or examples > header.data.examples:
         raise InputError("plan must cover each of the run's examples and conditions once.")
+    return conditions

@@ -18,7 +18,7 @@ from jaxtyping import Float
 from mrcjax.errors import InputError
 from mrcjax.files import NewerFormat, PathLike, as_path, read_versioned
 from mrcjax.identity import digest
-from mrcjax.store.header import FORMAT, Header, read_header
+from mrcjax.store.header import FORMAT, Header, read_conditions, read_header
 from mrcjax.store.parquet_files import ANSWERS, read_table
 from mrcjax.store.pieces import Piece, Stage, extent
 from mrcjax.values import checks_arguments
@@ -63,7 +63,7 @@ class Run:
     @functools.cached_property
     def conditions(self) -> list[Condition]:
         """The baseline comes first."""
-        return [Condition.from_json(stored) for stored in self.header.conditions]
+        return read_conditions(self.record, self.folder / "run.json")
 
     @property
     def plan(self) -> Sequence[Stage]:
