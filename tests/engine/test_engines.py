@@ -1,4 +1,5 @@
 import functools
+import weakref
 
 import jax
 import numpy as np
@@ -271,3 +272,12 @@ def test_heads_that_take_turns_give_what_they_give_at_once(model_of, family, mon
             FastEngine(model.network, conditions, ALWAYS, Tiling(80, 80, 1, (80,))), windows
         )
     check(found, model.network, windows, conditions, no_answer=False)
+
+
+def test_an_engines_buffers_go_with_it_and_wait_for_no_garbage_collection(tiny_model):
+    conditions = list_conditions("zones", tiny_model.anatomy)
+    engine = FastEngine(tiny_model.network, conditions, ALWAYS, TILINGS[0])
+    decode(engine, windows_of(tiny_model, [(2, 20)]))
+    (layout,) = map(weakref.ref, engine._layouts.values())
+    del engine
+    assert layout() is None

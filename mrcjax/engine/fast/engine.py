@@ -2,6 +2,7 @@
 
 import functools
 import threading
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,7 +26,7 @@ class FastEngine(Engine):
 
     @functools.cached_property
     def _layouts(self) -> dict[tuple[int, int], Layout]:
-        """By thread and copy of the network."""
+        """By thread and copy of the network. They hold the engine weakly, to be freed with it."""
         return {}
 
     def flops(self, window: Window) -> Float[np.ndarray, " condition"]:
@@ -51,7 +52,7 @@ class FastEngine(Engine):
     ) -> Float[np.ndarray, "window condition field"]:
         key, kind = (threading.get_ident(), id(network)), Padded if self.tiling.padded else Packed
         # Taken out while in use: after an error, some of its arrays have been given away.
-        layout = self._layouts.pop(key, None) or kind(self, network)
+        layout = self._layouts.pop(key, None) or kind(weakref.proxy(self), network)
         baselines, branches = traverse(layout, windows, wanted, tick)
         self._layouts[key] = layout
         # Only now is anything waited for, so an accelerator has had its work queued all along.
