@@ -36,14 +36,22 @@ def compare_states(tokens: int) -> str:
     )
     for block in stack.blocks:
         x = step(block, x)
-    theirs = transformers.AutoModel.from_pretrained(_NAME, dtype=torch.float32)
+    theirs = transformers.AutoModel.from_pretrained(_NAME)
+    ids = torch.tensor(window.ids)[None].long()
     with torch.inference_mode():
-        expected = theirs(torch.tensor(window.ids)[None].long()).last_hidden_state[0].numpy()
-    gaps = abs(np.asarray(stack.head.final_norm(x)) - expected)
-    return (
-        f"{len(window)} tokens: the last states, of size {abs(expected).mean():.2f} on average, "
-        f"differ by {gaps.mean():.1e} on average and {gaps.max():.1e} at most"
-    )
+        single, double = (
+            theirs.to(each)(ids)[0][0].numpy() for each in (torch.float32, torch.float64)
+        )
+    ours = np.asarray(stack.head.final_norm(x))
+    pairs = {
+        "ours and PyTorch's": ours - single,
+        "ours and PyTorch's in float64": ours - double,
+        "PyTorch's and its own in float64": single - double,
+    }
+    lines = [f"{len(window)} tokens; the last states are {abs(double).mean():.2f} on average"]
+    for name, gaps in pairs.items():
+        lines.append(f"  {name} differ by {abs(gaps).mean():.1e}, at most {abs(gaps).max():.1e}")
+    return "\n".join(lines)
 
 
 def sweep(tokens: int) -> float:
