@@ -1,5 +1,7 @@
 """Run folders with made-up answers, so that analysis and report are tested with no model."""
 
+import dataclasses
+
 import numpy as np
 import pyarrow as pa
 
@@ -91,7 +93,8 @@ def write_synthetic(
         "versions": {"mrcjax": "0"},
     }
     work = Workload(np.full(shape[1], pieces / shape[1] / 1.001), np.full(shape[0], 1 / shape[0]))
-    scheduled = {"conditions": [each.to_json() for each in conditions], "plan": extend([], work)}
+    plan = [dataclasses.asdict(stage) for stage in extend([], work)]
+    scheduled = {"conditions": [each.to_json() for each in conditions], "plan": plan}
     run = write_run(as_path(folder), read_header(description | scheduled, folder), examples)
     for name, piece in run.pieces.items():
         write_piece(run, name, _rows(rng, piece, conditions, examples, em, probability))
