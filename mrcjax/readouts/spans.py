@@ -49,7 +49,9 @@ class SpanReadout(Readout):
         start, extent = jnp.divmod(scores.argmax(), scores.shape[1])
         gold = _logprobs(logits, has_role(roles, self.rows), target).sum()
         gold = jnp.where(target[0] < 0, jnp.nan, gold)
-        return jnp.stack([start, start + extent, scores.max(), logits[0].sum(), gold])
+        # XLA's maximum of a large array passes over NaN.
+        best = jnp.where(jnp.isnan(scores).any(), jnp.nan, scores.max())
+        return jnp.stack([start, start + extent, best, logits[0].sum(), gold])
 
     def _scores(self, logits: Logits, roles: Roles) -> Float[Array, "start extent"]:
         """Start logit + end logit of each span of the passage, by its start and its length - 1."""

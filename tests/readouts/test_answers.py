@@ -23,6 +23,13 @@ def test_a_span_lies_in_the_passage_runs_forward_and_is_not_too_long():
     assert span(starts, ends, max_answer_length=2)[:3] == [3, 4, 5]
 
 
+def test_one_nan_in_a_long_passage_makes_the_score_nan():
+    logits, roles = np.zeros((384, 2), "f4"), np.full(384, Role.PASSAGE, "u1")
+    logits[5] = np.nan
+    readout = SpanReadout(Decoding(), metric_for("en"))
+    assert np.isnan(readout.read(logits, roles, np.array([-1, -1]))[2])
+
+
 @pytest.mark.parametrize(("no_answer", "rivals"), [(False, 4), (True, 5)])
 def test_the_gold_probability_is_shared_among_the_passage_and_perhaps_cls(no_answer, rivals):
     flat = np.zeros(9)
