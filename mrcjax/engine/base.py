@@ -57,7 +57,8 @@ class Tiling:
             )
         tokens = max(tokens or usual, buckets[-1])
         chunk, group = min(chunk, tokens), min(group, tokens // buckets[-1])
-        return cls(round_up(tokens, chunk), chunk, group, buckets, padded, KERNELS.get(platform))
+        tokens = tokens // chunk * chunk if padded else round_up(tokens, chunk)
+        return cls(tokens, chunk, group, buckets, padded, KERNELS.get(platform))
 
     @property
     def windows(self) -> int:
@@ -113,7 +114,8 @@ class Engine:
         for form, members in enumerate(by_form.values()):
             self.forms[members], self._places[members] = form, range(len(members))
             self._stacks.append(stacked([self.hidings[at] for at in members], len(members)))
-        self._acts = np.stack([hiding.layers for hiding in self.hidings])
+        #: The layers in which each condition acts.
+        self.acts = np.stack([hiding.layers for hiding in self.hidings])
         self._trained_acts = self.trained_mask.layers
         # In a stack of blocks, only the rows that are read can reach a logit from the last layer.
         last = readout.rows if network.stack() else ~Role(0)
@@ -144,7 +146,7 @@ class Engine:
         found = []
         if self._trained_acts[layer]:
             found.append(self.trained_mask[None][np.zeros_like(conditions), layer])
-        if self._acts[conditions, layer].any():
+        if self.acts[conditions, layer].any():
             found.append(self._stacks[self.forms[conditions[0]]][self._places[conditions], layer])
         return found
 

@@ -57,6 +57,18 @@ def test_the_fused_attention_gives_the_plain_ones_scores(decode, caplog):
     assert (found[:, 3] == found[:, 0]).all()
 
 
+def test_a_pairs_figures_do_not_depend_on_the_conditions_beside_it(model):
+    task, windows = random_task(model, [40])
+    conditions = list_conditions([{"zone": "p2q", "layers": [0]}, {"zone": "p2"}], model.anatomy)
+    tiling = Tiling(192, 192, 1, (64,), True, KERNEL)
+    engine = FastEngine(model.network, conditions, task.readout, tiling)
+    alone, beside = (
+        engine.decode(model.network, windows, np.array([[True, True, wanted]]), float)[0, 1]
+        for wanted in (False, True)
+    )
+    np.testing.assert_array_equal(alone, beside)
+
+
 def blind_to_padding(qkv, roles):
     return jax.nn.dot_product_attention(*jax.numpy.unstack(qkv, axis=2))
 
@@ -65,11 +77,21 @@ def uncompilable(qkv, roles):
     raise NotImplementedError("no such kernel here")
 
 
+def nan_in_padding(qkv, roles):
+    return jax.numpy.where((roles != 0)[..., None, None], KERNEL(qkv, roles), np.nan)
+
+
+def too_large_for_the_chip(qkv, roles):
+    raise RuntimeError("RESOURCE_EXHAUSTED: Ran out of memory in memory space vmem")
+
+
 @pytest.mark.parametrize(
     ("kernel", "fault"),
     [
         (blind_to_padding, "departs from the plain one"),
+        (nan_in_padding, "departs from the plain one"),
         (uncompilable, "failed (no such kernel here)"),
+        (too_large_for_the_chip, "failed (RESOURCE_EXHAUSTED"),
     ],
 )
 def test_a_faulty_kernel_is_named_and_left_out(decode, caplog, kernel, fault):
@@ -77,6 +99,11 @@ def test_a_faulty_kernel_is_named_and_left_out(decode, caplog, kernel, fault):
     (said,) = caplog.messages
     assert fault in said and kept is None
     np.testing.assert_array_equal(found, decode(None)[0])
+
+
+@pytest.mark.parametrize("tokens", [2048, 16384, 65536])
+def test_a_batch_holds_no_more_tokens_than_were_asked_for(tokens):
+    assert tokens / 2 < Tiling.suiting("gpu", 384, tokens).tokens <= tokens
 
 
 class Recorder(Launcher):

@@ -1,10 +1,11 @@
 """An accelerator's layout: windows padded to one length, and whole layers on all their rows.
 
 That gives up the savings that need scattered rows. In return no program waits for the host or
-for an index, and the host sends a few numbers for each pair, once.
+for an index, and the host sends a pair's few numbers only to the layers in which it is masked.
 """
 
 import logging
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -30,6 +31,7 @@ class Padded(Layout):
         depth = self.stack.blocks[0].shape.depth
         self._may_fuse = network.precision == "bfloat16" and depth % fused.DEPTH == 0
         self._tried: set[int] = set()
+        self._layer_sets = np.unique(engine.acts, axis=0, return_inverse=True)[1].ravel()
 
     @property
     def kernel(self) -> fused.Kernel | None:
@@ -68,9 +70,10 @@ class Padded(Layout):
 
     def split(self, pairs: Pairs) -> Iterator[Pairs]:
         small, large = self._sizes(self.length)
-        is_one_head = pairs.heads.sum(1) == 1
-        for alike in (pairs[is_one_head], pairs[~is_one_head]):
-            at = 0
+        # A layer is fused or plain for a whole batch. No pair's rounding may depend on another.
+        kinds = 2 * self._layer_sets[pairs.conditions] + (pairs.heads.sum(1) == 1)
+        for kind in np.unique(kinds):
+            alike, at = pairs[kinds == kind], 0
             while (left := len(alike.windows) - at) > 0:
                 size = large if left > large - small else small
                 yield alike[at : at + size]
@@ -111,7 +114,8 @@ class Padded(Layout):
                 return
             fault = f"departs from the plain one by {error:.0%}"
         except Exception as failure:  # each compiler and library has errors of its own
-            if is_out_of_memory(failure):
+            # A smaller batch frees none of a TPU's on-chip memory, which the kernel's blocks fill.
+            if is_out_of_memory(failure) and not re.search("[vs]mem", str(failure).lower()):
                 raise
             fault = f"failed ({' '.join(str(failure).split())[:200]})"
         if self.engine.kernel:

@@ -158,5 +158,6 @@ def kernel_error(flat: Flat, x: States, roles: Roles, kernel: Kernel) -> Float[A
     plain, fused = (
         _attend(block, qkv, roles, [], each).astype(jnp.float32) for each in (None, kernel)
     )
+    error = abs((fused - plain) * is_real).max() / abs(plain * is_real).max().clip(1e-30)
     # NaN counts even in padding, from where it would reach real rows in the next layer.
-    return abs((fused - plain) * is_real).max() / abs(plain * is_real).max().clip(1e-30)
+    return jnp.where(jnp.isfinite(fused).all(), error, jnp.inf)
