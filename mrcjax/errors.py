@@ -3,6 +3,8 @@
 import difflib
 import re
 import signal
+import sys
+import threading
 from collections.abc import Collection, Iterable
 from typing import NoReturn
 
@@ -34,6 +36,16 @@ def stop_on_sigterm() -> None:
         raise Stopped(number)
 
     signal.signal(signal.SIGTERM, stop)
+    sys.unraisablehook = _repeat_lost_signal
+
+
+def _repeat_lost_signal(lost: "sys.UnraisableHookArgs") -> None:
+    """Python drops what a handler raises inside a finalizer, and the job would run on."""
+    if isinstance(lost.exc_value, KeyboardInterrupt):
+        number = getattr(lost.exc_value, "signal_number", signal.SIGINT)
+        threading.Timer(0.01, signal.raise_signal, [number]).start()
+    else:
+        sys.__unraisablehook__(lost)
 
 
 def printable(text: str, keep: str = "") -> str:
