@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mrcjax.data.language import language_code
+from mrcjax.data.spans import Ranges, checked_spans, ranges
 from mrcjax.errors import InputError
 from mrcjax.identity import digest
 from mrcjax.values import MaybeBlank, checked
@@ -37,6 +38,8 @@ class Example:
     answer_span: tuple[int, int] | None = None
     #: The data's other fields, such as `title`.
     fields: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    #: Named parts of the passage: ranges of characters, end excluded.
+    spans: Mapping[str, Ranges] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         # The full check costs several times as much as reading the example from a file.
@@ -46,6 +49,8 @@ class Example:
                 if name == "answers":
                     value = (value,) if isinstance(value, str) else tuple(map(str, value))
                 object.__setattr__(self, name, value)
+        if type(self.spans) is not dict or self.spans:
+            object.__setattr__(self, "spans", checked_spans(self.spans, self.passage))
 
     def _has_plain_types(self) -> bool:
         span = (0, 0) if self.answer_span is None else self.answer_span
@@ -109,12 +114,26 @@ class Dataset:
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """Depends on the content alone, not on the file's name, format or order."""
+        """Depends on the content alone, not on the file's name, format or order.
+
+        Spans are left out, so that a run's data may gain some. Each has a fingerprint of its own.
+        """
         return digest(
             sorted(
                 digest([each.id, each.question, each.passage, each.answers, each.answer_span])
                 for each in self.examples
             )
+        )
+
+    @functools.cached_property
+    def span_names(self) -> tuple[str, ...]:
+        """The data's own spans, without the built-in ones."""
+        return tuple(sorted({name for example in self.examples for name in example.spans}))
+
+    def span_fingerprint(self, name: str) -> str:
+        """Depends on where the span lies in each example, and not on the examples' order."""
+        return digest(
+            sorted((each.id, ranges(each, name, self.language)) for each in self.examples)
         )
 
     def sample(self, limit: int | None, seed: int) -> list[Example]:

@@ -1,0 +1,67 @@
+"""Named spans: the data's own, and the two that are built in."""
+
+import re
+from typing import TYPE_CHECKING, Any
+
+from mrcjax.data.question_words import question_word_ranges
+from mrcjax.data.sentences import sentences_around
+from mrcjax.errors import InputError
+from mrcjax.values import checked
+
+if TYPE_CHECKING:
+    from mrcjax.data.examples import Example
+
+#: Where each piece of a span starts and ends, in characters. The end is excluded.
+Ranges = tuple[tuple[int, int], ...]
+
+BUILT_IN = ("answer_sentence", "question_word")
+#: A zone names roles and spans alike, so no span may be called as a role is.
+_TAKEN = (
+    *("cls", "question", "mid_sep", "passage", "end_sep", "answer"),
+    *("response", "template", "first", "question_word"),
+)
+_ZONE_PUNCTUATION = re.compile("[+:>→,]")
+
+
+def ranges(example: "Example", name: str, language: str) -> Ranges:
+    """The example's own span of that name, or else the built-in one, or else nothing."""
+    if name in example.spans:
+        return example.spans[name]
+    if name == "answer_sentence" and example.answer_span:
+        return (sentences_around(example.passage, example.answer_span, language),)
+    if name == "question_word":
+        return question_word_ranges(example.question, language)
+    return ()
+
+
+def lies_in_question(name: str) -> bool:
+    """Whether a span's ranges count in the stripped question, and not in the passage."""
+    return name == "question_word"
+
+
+def checked_spans(spans: Any, passage: str) -> dict[str, Ranges]:
+    """With each span's ranges in order, and without the names that have none."""
+    spans = checked(dict[str, Ranges], spans, "Example.spans")
+    for name, pieces in spans.items():
+        check_span_name(name)
+        for start, end in pieces:
+            if not 0 <= start < end <= len(passage):
+                raise InputError(
+                    f"The span {name!r} has the range [{start}, {end}], and the passage has "
+                    f"{len(passage)} characters. A range is [start, end] with "
+                    f"0 ≤ start < end ≤ {len(passage)}."
+                )
+    return {name: tuple(sorted(set(pieces))) for name, pieces in spans.items() if pieces}
+
+
+def check_span_name(name: str) -> None:
+    if name.strip().lower() in _TAKEN:
+        raise InputError(
+            f"A span cannot be named {name!r}, which already means something in a zone. "
+            f"Rename it. Taken: {', '.join(_TAKEN)}."
+        )
+    if name != name.strip() or _ZONE_PUNCTUATION.search(name):
+        raise InputError(
+            f"A span cannot be named {name!r}, because --zones could not spell it. "
+            "Rename it without + : > → , and without a space at either end."
+        )
