@@ -1,6 +1,7 @@
 """Which of a table's headings holds the question, the passage, the answer and so on."""
 
 import dataclasses
+import functools
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -8,6 +9,8 @@ from typing import Any
 
 from mrcjax.errors import InputError, unknown
 
+#: Under these, a table's cell of JSON is a list of documents, and not the passage's own text.
+DOCUMENT_HEADINGS = ("ctxs", "documents", "docs")
 #: Each role's usual headings. A later group counts only where no earlier one is present.
 _SYNONYMS = {
     "question": ("question", "questions query questiontext querytext"),
@@ -15,6 +18,7 @@ _SYNONYMS = {
         "context passage",
         "contexts passages contexttext passagetext paragraph",
         "document article story text content",
+        *DOCUMENT_HEADINGS,
     ),
     "answer": (
         "answer answers",
@@ -42,6 +46,11 @@ class Columns:
     #: `answer_2`, `answer_3` and so on.
     further_answers: tuple[Any, ...]
     others: tuple[Any, ...]
+
+    @functools.cached_property
+    def extras(self) -> Mapping[str, Any]:
+        """The other headings by their simplified spelling."""
+        return {simplified(heading): heading for heading in self.others}
 
     @property
     def missing(self) -> list[str]:

@@ -62,6 +62,12 @@ class Example:
         )
 
     @property
+    def scalar_fields(self) -> dict[str, Any]:
+        """Without the lists and dictionaries, which a table's column cannot hold."""
+        nested = list | tuple | dict
+        return {name: each for name, each in self.fields.items() if not isinstance(each, nested)}
+
+    @property
     def passage_id(self) -> str:
         """Equal for equal passages, whatever the file called them."""
         return hashlib.sha256(self.passage.encode()).hexdigest()[:16]

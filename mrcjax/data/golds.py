@@ -51,6 +51,15 @@ def read_answers(cell: Any, starts: Any, passage: str) -> list[Gold] | None:
     return None if items and not golds else golds
 
 
+def structure_in(cell: Any) -> Any:
+    """The list or dictionary that a table's cell spells. Any other cell stays as it is."""
+    cell = plain(cell)
+    if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):
+        with contextlib.suppress(UnusableRow):
+            return _parse_structure(cell)
+    return cell
+
+
 def are_spans(cell: Any) -> bool:
     """Whether a cell holds what a labelling tool marked in the passage."""
     return bool(items := _as_list(cell)) and all(map(_span, items))

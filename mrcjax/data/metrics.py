@@ -110,6 +110,8 @@ _RULES = {
     # A run, because unrelated words of a small alphabet share many letters.
     "characters": _Rules(_characters, _longest_shared_run),
 }
+#: For models that answer in sentences. It scores a prediction's best run by the usual rules.
+_CONTAINS = "contains"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -131,7 +133,7 @@ class Metric:
 def _score(
     name: str, language: str, no_answer: bool, prediction: str, golds: tuple[str, ...]
 ) -> tuple[float, float]:
-    rules = _RULES[name]
+    rules = _RULES[usual_metric(language) if name == _CONTAINS else name]
     text, tokens = rules.normalize(prediction, language)
     targets = [rules.normalize(gold, language) for gold in set(golds)]
     if no_answer:
@@ -139,15 +141,34 @@ def _score(
     if not targets:
         return float(not tokens), float(not tokens)
     em = any(text == gold_text for gold_text, _ in targets)
-    f1 = max(2 * rules.overlap(tokens, gold) / (len(tokens + gold) or 1) for _, gold in targets)
-    return float(em), f1
+    if name == _CONTAINS:
+        em = em or any(0 < len(gold) == _longest_shared_run(tokens, gold) for _, gold in targets)
+        return float(em), max(_best_run_f1(tokens, gold, rules) for _, gold in targets)
+    return float(em), max(_f1(tokens, gold, rules) for _, gold in targets)
+
+
+def _f1(tokens: Terms, gold: Terms, rules: _Rules) -> float:
+    return 2 * rules.overlap(tokens, gold) / (len(tokens + gold) or 1)
+
+
+def _best_run_f1(tokens: Terms, gold: Terms, rules: _Rules) -> float:
+    # The best run begins and ends with a token of the gold answer: any other only adds length.
+    shared = [at for at, token in enumerate(tokens) if token in gold]
+    best = 0.0
+    for number, first in enumerate(shared):
+        for last in shared[number:]:
+            # From this length on, not even a run that holds all of the gold answer does better.
+            if 2 * len(gold) <= best * (last + 1 - first + len(gold)):
+                break
+            best = max(best, _f1(tokens[first : last + 1], gold, rules))
+    return best
 
 
 def metric_for(language: str, *, name: str | None = None, no_answer: bool = False) -> Metric:
     """The usual metric for a language, or the one called `name`."""
     language = language_code(language)
     name = name or usual_metric(language)
-    check_choice("metric", name, _RULES)
+    check_choice("metric", name, (*_RULES, _CONTAINS))
     return Metric(name, language, no_answer)
 
 

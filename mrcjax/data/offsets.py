@@ -10,8 +10,12 @@ from mrcjax.data.golds import Gold
 
 class Location(NamedTuple):
     span: tuple[int, int]
-    #: The data gave an offset, and it was another.
-    repaired: bool
+    #: The offset that the data gave.
+    given: int | None
+
+    @property
+    def repaired(self) -> bool:
+        return self.given not in (None, self.span[0])
 
 
 def find_answer(passage: str, golds: Sequence[Gold]) -> Location | None:
@@ -19,7 +23,7 @@ def find_answer(passage: str, golds: Sequence[Gold]) -> Location | None:
     for search in (_exact_span, _loose_span):
         for gold in golds:
             if span := search(passage, gold):
-                return Location(span, gold.start not in (None, span[0]))
+                return Location(span, gold.start)
     return None
 
 
@@ -73,7 +77,7 @@ def _first_mention(passage: str, text: str) -> int | None:
     while at >= 0:
         end = at + len(text)
         edges = (passage[max(at - 1, 0) : at], text[0]), (text[-1], passage[end : end + 1])
-        if not any(_in_word(left) and _in_word(right) for left, right in edges):
+        if not any(in_word(left) and in_word(right) for left, right in edges):
             return at
         if inside_a_word is None and not any(a.isdigit() and b.isdigit() for a, b in edges):
             inside_a_word = at
@@ -81,7 +85,7 @@ def _first_mention(passage: str, text: str) -> int | None:
     return inside_a_word
 
 
-def _in_word(character: str) -> bool:
+def in_word(character: str) -> bool:
     # Having two cases leaves out the scripts that are written without spaces.
     return character.isdigit() or character.lower() != character.upper()
 

@@ -19,6 +19,8 @@ class Row:
     #: In a benchmark's own layout. Its headings are fixed, and its official script counts
     #: even a blank question.
     benchmark: bool = False
+    #: The cells whose line ends were changed in reading, as the file has them.
+    written: Mapping[Any, str] | None = None
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

@@ -17,8 +17,11 @@ _BREAK = re.compile(
 _LAST_WORD = re.compile(r"[^\s(\[\"“‘«–—/-]*\Z")
 _NEXT_WORD = re.compile(r"\s*[(\"“‘«„¿¡]*(\w*\.?)")
 _LONGEST_ABBREVIATION = 20
-#: `J`, `U.S`, `e.g` and `Ph.D`, each without its last full stop. Hindi spells letters out.
-_INITIALS = re.compile(r"(?:[^\W\d]{1,2}\.)*[^\W\d]|डॉ|(?:[\u0900-\u097f]{1,3}\.)+[\u0900-\u097f]+")
+#: `J`, `U.S` and `Ph.D`, each without its last full stop. Hindi spells its initials out, and its
+#: other short words before a full stop are mostly "is" and "was".
+_INITIALS = re.compile(
+    r"(?:[^\W\d]{1,2}\.)*[^\W\d]|(?!है|थ|गय)(?:[\u0900-\u097f]{1,3}\.)*[\u0900-\u097f]{1,3}"
+)
 #: These never end a sentence.
 _TITLES = re.compile(r"Mrs?|Ms|Dr|Prof|Rev|Hon|Sra|Mme|[Cc]f|vs?|e\.g|i\.e|viz|vgl|bzw|sog|ca")
 #: These end one only before a word that often opens a sentence.

@@ -41,9 +41,11 @@ def lies_in_question(name: str) -> bool:
 
 def checked_spans(spans: Any, passage: str) -> dict[str, Ranges]:
     """With each span's ranges in order, and without the names that have none."""
-    spans = checked(dict[str, Ranges], spans, "Example.spans")
+    # The full check costs several times as much as reading the example from a file.
+    if not _has_plain_types(spans):
+        spans = checked(dict[str, Ranges], spans, "Example.spans")
     for name, pieces in spans.items():
-        check_span_name(name)
+        _check_name(name)
         for start, end in pieces:
             if not 0 <= start < end <= len(passage):
                 raise InputError(
@@ -54,7 +56,23 @@ def checked_spans(spans: Any, passage: str) -> dict[str, Ranges]:
     return {name: tuple(sorted(set(pieces))) for name, pieces in spans.items() if pieces}
 
 
-def check_span_name(name: str) -> None:
+def _has_plain_types(spans: Any) -> bool:
+    return type(spans) is dict and all(
+        (type(name), type(pieces)) == (str, tuple)
+        and all(type(each) is tuple and list(map(type, each)) == [int, int] for each in pieces)
+        for name, pieces in spans.items()
+    )
+
+
+def usable_name(title: str) -> str:
+    """A document's title as a span's name. The user did not choose it, so it is not refused."""
+    name = " ".join(_ZONE_PUNCTUATION.sub(" ", title).split())
+    return f"{name} document".lstrip() if name.lower() in ("", *_TAKEN, *BUILT_IN) else name
+
+
+def _check_name(name: str) -> None:
+    if not name.strip():
+        raise InputError("A span's name is blank. Give it one.")
     if name.strip().lower() in _TAKEN:
         raise InputError(
             f"A span cannot be named {name!r}, which already means something in a zone. "

@@ -66,7 +66,7 @@ def test_equal_passages_share_one_string(load):
     assert len({id(each.passage) for each in examples}) == len({e.passage for e in examples}) == 10
 
 
-def test_other_fields_are_kept_as_scalars_that_json_can_hold():
+def test_other_fields_are_kept_in_types_that_json_can_hold():
     frame = pd.DataFrame(flat()[:1]).assign(
         year=1867, weight=0.5, gap=float("nan"), day=pd.Timestamp("2020-01-02"), tokens=[["a"]]
     )
@@ -76,6 +76,7 @@ def test_other_fields_are_kept_as_scalars_that_json_can_hold():
         "year": 1867,
         "weight": 0.5,
         "day": "2020-01-02 00:00:00",
+        "tokens": ["a"],
     }
 
 

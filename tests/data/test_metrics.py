@@ -1,3 +1,6 @@
+import itertools
+import random
+
 import pytest
 
 from mrcjax.data.examples import Example
@@ -88,3 +91,34 @@ def test_a_missing_prediction_counts_zero_even_where_there_is_no_answer():
         "unanswerable": {"em": 50, "f1": 50, "n": 2},
     }
     assert "answerable" not in score_predictions(examples[:2], predictions, metric_for("en"))
+
+
+@pytest.mark.parametrize(
+    ("language", "prediction", "golds", "em", "f1"),
+    [
+        ("en", "It was the Red Fox, I think.", ["hare", "a red fox"], 1, 1),
+        ("en", "It was in 18890.", ["1889"], 0, 0),
+        ("en", "It was a red young fox", ["red fox"], 0, 0.8),
+        ("en", "It was a fox", ["the"], 0, 0),
+        ("en", "", ["fox"], 0, 0),
+        ("en", "", [], 1, 1),
+        ("en", "There is none.", [], 0, 0),
+        ("zh", "答案是北京大学。", ["北京大学"], 1, 1),
+        ("zh", "答案是北京。", ["北京大学"], 0, 2 / 3),
+        ("ko", "정답은 서울입니다", ["서울"], 1, 1),
+    ],
+)
+def test_contains_finds_the_answer_in_a_sentence(language, prediction, golds, em, f1):
+    assert metric_for(language, name="contains")(prediction, golds) == pytest.approx((em, f1))
+
+
+@pytest.mark.parametrize(("language", "tokens"), [("en", "wxyz"), ("zh", "东南西北")])
+def test_contains_is_the_usual_metric_of_the_best_run(language, tokens):
+    usual, contains = metric_for(language), metric_for(language, name="contains")
+    draw, between = random.Random(0), " " * (language == "en")
+    for _ in range(200):
+        said = draw.choices(tokens, k=draw.randint(1, 9))
+        golds = [between.join(draw.choices(tokens, k=draw.randint(1, 5))) for _ in range(2)]
+        runs = itertools.combinations(range(len(said) + 1), 2)
+        scores = [usual(between.join(said[start:end]), golds) for start, end in runs]
+        assert contains(between.join(said), golds) == tuple(map(max, zip(*scores, strict=True)))

@@ -32,13 +32,21 @@ def test_columns_are_named_in_a_nested_layout_too(caplog):
     assert "1 of 1 questions: no 'Antwort', which --columns names" in caplog.text
 
 
-def test_dropped_lists_and_dictionaries_get_one_notice_but_bookkeeping_does_not(caplog):
-    rows = [row | {"context_tokens": [["a", 0]], "empty": []} for row in flat()]
-    rows[0] |= {"tags": ["bees"], "meta": {"hard": True}}
-    rows[1] |= {"tags": ["bees"]}
-    load_data(rows)
-    (notice,) = caplog.messages
-    assert "fields: 'tags' in 2 of 20 questions, 'meta' in 1 of 20 questions. " in notice
+def test_lists_and_dictionaries_are_fields_but_mrqas_lists_of_tokens_are_not(load, caplog):
+    nested_fields = {"tags": ["bees"], "meta": {"scores": [0.5]}, "empty": []}
+    row = flat()[0] | nested_fields | {"context_tokens": [["a", 0]]}
+    (example,) = load(lines([row])).examples
+    assert example.scalar_fields == {"title": row["title"]}
+    assert example.fields == example.scalar_fields | nested_fields
+    assert type(example.fields["meta"]["scores"][0]) is float
+    assert not caplog.records
+
+
+def test_an_answer_that_is_not_in_the_passage_is_kept_for_language_models(caplog):
+    data = load_data([{"question": "Paris is in", "passage": "It is in Peru.", "answer": "France"}])
+    assert [(each.answers, each.answer_span) for each in data.examples] == [(("France",), None)]
+    assert not data.has_unanswerable
+    assert "kept and scored: a language model can write such an answer" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -54,11 +54,11 @@ class Content:
             yield gzip.GzipFile(fileobj=file) if is_gzipped else file
 
     @contextlib.contextmanager
-    def text(self) -> Iterator[IO[str]]:
-        """The text with every kind of line end read as `\\n`."""
+    def text(self, newline: str | None = None) -> Iterator[IO[str]]:
+        """The text with every kind of line end read as `\\n`, unless `newline` is empty."""
         encoding = self._encoding
         with self.binary() as file:
-            yield io.TextIOWrapper(file, encoding)
+            yield io.TextIOWrapper(file, encoding, newline=newline)
 
     def chunks(self) -> Iterator[bytes]:
         size = 0

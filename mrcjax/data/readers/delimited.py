@@ -35,7 +35,8 @@ def read_delimited(content: Content, named: Mapping[str, str]) -> Iterator[Row |
     is_quoted = header.delimiter != "\t" or _quotes_pair_up(content, header)
     headings = header.headings
     last_named = max(at for at, heading in enumerate(headings) if heading)
-    for place, cells in _records(content, header, is_quoted):
+    for place, as_written in _records(content, header, is_quoted):
+        cells = [cell.replace("\r\n", "\n").replace("\r", "\n") for cell in as_written]
         trimmed = [cell.strip().lstrip("\ufeff") for cell in cells]
         # Files that were joined repeat their header.
         if not any(trimmed) or trimmed == headings or trimmed == ["```"]:
@@ -44,7 +45,9 @@ def read_delimited(content: Content, named: Mapping[str, str]) -> Iterator[Row |
             cause = f"{len(cells)} cells under {len(headings)} headings"
             yield Skipped(place, f"{cause} (put quotes around text with {header.delimiter!r})")
         else:
-            yield Row(place, dict(itertools.zip_longest(headings, cells[: len(headings)])))
+            named_cells = dict(itertools.zip_longest(headings, cells[: len(headings)]))
+            written = {k: v for k, v in zip(headings, as_written, strict=False) if "\r\n" in v}
+            yield Row(place, named_cells, written=written)
 
 
 def _find_header(content: Content, named: Mapping[str, str]) -> _Header:
@@ -67,7 +70,7 @@ def _find_header(content: Content, named: Mapping[str, str]) -> _Header:
 
 @contextlib.contextmanager
 def _reader(content: Content, header: _Header, is_quoted: bool) -> Iterator[Any]:
-    with content.text() as file:
+    with content.text(newline="") as file:
         yield csv.reader(
             itertools.islice(file, header.line, None),
             delimiter=header.delimiter,

@@ -6,6 +6,7 @@ from typing import Any
 from mrcjax.data.golds import are_spans
 from mrcjax.data.readers.label_studio import is_task, read_task
 from mrcjax.data.rows import Row, Skipped, plain
+from mrcjax.data.span_cells import read_spans
 
 _NESTED = frozenset({"paragraphs", "qas"})
 _ID_KEYS = ("id", "qid", "query_id", "guid")
@@ -48,7 +49,14 @@ def _records(document: Any) -> Iterable[Any]:
     elif values and all(isinstance(value, Mapping) for value in values):
         return _keyed(document)
     wrapped = [key for key, value in document.items() if _holds_questions(key, value)]
-    return document[wrapped[0]] if len(wrapped) == 1 else [document]
+    if len(wrapped) != 1 or (_has_question(document) and _are_documents(document[wrapped[0]])):
+        return [document]
+    return document[wrapped[0]]
+
+
+def _are_documents(records: list[Mapping[Any, Any]]) -> bool:
+    """Whether they are what was retrieved for a question, and not questions themselves."""
+    return _NESTED.isdisjoint(records[0]) and not _has_question(records[0])
 
 
 def _keyed(document: Mapping[Any, Mapping[Any, Any]]) -> Iterable[Any]:
@@ -95,10 +103,18 @@ def _passage(passage: Mapping[str, Any], place: str) -> Iterator[Row | Skipped]:
         cells = {**shared, "answers": None, **question}
         if "answer" in question and "answers" not in question:
             del cells["answers"]
+        if "spans" in shared and "spans" in question:
+            cells["spans"] = _both_spans(shared["spans"], question["spans"])
         if isinstance(cells.get("detected_answers"), list):
             cells = _with_mrqa_offsets(cells)
         label = next((f" ({cells[key]})" for key in _ID_KEYS if key in cells), "")
         yield Row(f"{place}, question {number}{label}", cells, benchmark=True)
+
+
+def _both_spans(of_passage: Any, of_question: Any) -> Any:
+    """Where both have a span of one name, the question's counts."""
+    shared, own = read_spans(of_passage), read_spans(of_question)
+    return shared | own if shared and own is not None else of_question
 
 
 def _with_mrqa_offsets(cells: dict[str, Any]) -> dict[str, Any]:

@@ -51,6 +51,7 @@ def _cells(example: Example) -> dict[str, Any]:
     located = example.passage[start:end]
     return {
         **example.fields,
+        **({"spans": example.spans} if example.spans else {}),
         "id": example.id,
         "question": example.question,
         "passage": example.passage,
