@@ -45,7 +45,8 @@ def usable_spans(
     place: str,
 ) -> dict[str, Ranges]:
     """A question with a bad span is kept without it, so spans never decide which ones load."""
-    faults, given, usable = [], {}, {}
+    faults, given = [], {}
+    usable: dict[str, Ranges] = {}
     for name, written in named.items():
         try:
             given[name] = _ranges(name, written)

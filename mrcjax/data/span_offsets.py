@@ -5,6 +5,7 @@ written, unless there is evidence for one other way of counting.
 """
 
 import itertools
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 
 from mrcjax.data.offsets import Location, in_word
@@ -29,6 +30,12 @@ def _crlf_as_one(text: str) -> Iterable[int]:
     return (int(pair != ("\r", "\n")) for pair in itertools.pairwise(text + " "))
 
 
+def _accented_as_one(text: str) -> Iterable[int]:
+    return (
+        len(unicodedata.normalize("NFC", a + b)[1:2]) for a, b in itertools.pairwise(text + " ")
+    )
+
+
 def _newline_as_two(text: str) -> Iterable[int]:
     return (1 + (a != "\r" and b == "\n") for a, b in itertools.pairwise(" " + text))
 
@@ -37,8 +44,8 @@ def _utf_8_bytes(text: str) -> Iterable[int]:
     return (len(letter.encode()) for letter in text)
 
 
-#: JavaScript counts in the first way, and a file that passed through Windows needs the second.
-_COMMON = (_utf_16_units, _crlf_as_one)
+#: JavaScript counts in the first way. Windows and macOS may rewrite a file into the other two.
+_COMMON = (_utf_16_units, _crlf_as_one, _accented_as_one)
 #: These move so many offsets that one of them would often fit by chance.
 _RARE = (_newline_as_two, _utf_8_bytes)
 

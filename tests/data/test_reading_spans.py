@@ -112,6 +112,7 @@ def test_spans_stay_on_their_words_where_a_cell_holds_crlf(load, caplog, counted
         ("🦉 An owl slept. A lark sang.", 16, [6, 9], "wl "),
         ("🦉猫头鹰睡了。A lark", 8, [2, 5], "猫头鹰"),
         ("Käuzchen schläft. A lark", 20, [10, 18], "schläft"),
+        ("Ka\u0308uzchen schla\u0308ft. A lark", None, [9, 16], "schla\u0308ft"),
         ("An\nowl slept. A lark", 15, [4, 7], "owl"),
         ("An\nowl slept. A lark", None, [4, 7], "wl "),
     ],
