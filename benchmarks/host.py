@@ -23,7 +23,8 @@ from benchmarks.measuring import Clock, machine, seconds
 from mrcjax import devices
 from mrcjax.engine.base import Launcher, Tiling
 from mrcjax.engine.fast import padded_steps
-from mrcjax.engine.pool import DevicePool, Task
+from mrcjax.engine.pool import DevicePool
+from mrcjax.engine.task import Task
 from mrcjax.jobs import sweeping
 from mrcjax.tpu.chips import CHIPS
 from mrcjax.zones.sweeps import list_conditions

@@ -6,7 +6,8 @@ import nnsight
 import torch
 
 from benchmarks.torch_sweep import TorchLoop, layers_of
-from mrcjax.zones.conditions import Anatomy, Condition
+from mrcjax.zones.anatomy import Anatomy
+from mrcjax.zones.conditions import Condition
 
 
 class NnsightLoop(TorchLoop):

@@ -15,7 +15,8 @@ from benchmarks.inputs import model_folder, questions
 from benchmarks.measuring import Clock, compile_clock, machine
 from benchmarks.peers import PEERS, make_peer
 from mrcjax.check.trials import product_rate
-from mrcjax.engine.pool import DevicePool, Task
+from mrcjax.engine.pool import DevicePool
+from mrcjax.engine.task import Task
 from mrcjax.zones.sweeps import list_conditions
 
 _TURNS = 2

@@ -11,7 +11,8 @@ import numpy as np
 import mrcjax
 from benchmarks.inputs import model_folder, questions
 from benchmarks.measuring import Clock, machine
-from mrcjax.engine.pool import DevicePool, Task
+from mrcjax.engine.pool import DevicePool
+from mrcjax.engine.task import Task
 from mrcjax.zones.sweeps import list_conditions
 
 _ZONES, _TURNS = ("q2", "q2p", "p2q", "p2"), 4

@@ -10,7 +10,8 @@ import torch
 import transformers
 
 from mrcjax.prompts.windows import Role, Window, pad
-from mrcjax.zones.conditions import Anatomy, Condition
+from mrcjax.zones.anatomy import Anatomy
+from mrcjax.zones.conditions import Condition
 
 _LONGEST_ANSWER = 30
 

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from mrcjax.data.examples import Dataset
-from mrcjax.engine.pool import Task
+from mrcjax.engine.task import Task
 from mrcjax.models.model import Model
 from mrcjax.models.network import named_weights, with_weights
 from mrcjax.models.pretrained import sized_encoder

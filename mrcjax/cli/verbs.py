@@ -109,13 +109,15 @@ def _sweep(config: Config, terminal: Terminal) -> None:
     spec = sweep_spec(config.sweep)
     data = _data(config, config.data)
     described = _described(config)
-    choose_conditions(config.sweep, described.anatomy)  # fails before any weights are read
 
     from mrcjax import devices
     from mrcjax.cli.summaries import summarize
+    from mrcjax.engine.task import with_spans
     from mrcjax.jobs.sweeping import run_sweep
     from mrcjax.models.loading import load_weights
 
+    # This fails before any weights are read.
+    choose_conditions(config.sweep, with_spans(described.anatomy, data))
     done = config.call(run_sweep, load_weights(described), data, spec, progress=terminal.progress)
     if devices.is_first_host():
         terminal.show(*summarize(done), f"\nReport: {done.folder / 'report.html'}")

@@ -32,7 +32,8 @@ ON_MODELS = f"{_DECODING} train"
 #: Text in which `None` is a word like any other.
 Verbatim = Annotated[str, "verbatim"]
 _Indices = tuple[int, ...] | None
-_SWEEPS = "layers (default), heads, grid, each_head, zones, topk, kth, special"
+_SWEEPS = "layers (default), heads, grid, each_head, zones, cumulative, topk, kth, special"
+_OPERATIONS = "hide (default), zero, mean, scale_weights, scale_scores"
 _MODELS = "a Hugging Face name or folder, or a folder that we saved"
 _SOURCES = "a file, a folder, tfds:NAME:SPLIT, or sample"
 
@@ -45,7 +46,13 @@ class SweepChoice:
     )
     layers: _Indices = option(None, "--layers LIST", "only these layers, from 0: 0,1,4-7")
     heads: _Indices = option(None, "--heads LIST", "only these heads, from 0")
-    zones: tuple[str, ...] | None = option(None, "--zones LIST", "in place of the sweep's: p2q,p2")
+    zones: tuple[str, ...] | None = option(
+        None, "--zones LIST", "in place of the sweep's: p2q,question:distractor"
+    )
+    window: Positive[int] | None = option(None, "--window N", "N neighbouring layers at a time")
+    op: tuple[str, ...] | None = option(None, "--op LIST", _OPERATIONS)
+    factor: tuple[float, ...] | None = option(None, "--factor LIST", "for the two that scale")
+    controls: bool = option(False, "--controls", "add random controls for heads and spans")
     budget: Budget = option(
         1.0, "--budget FRACTION", "estimate, for about this share of the cost", "sweep study plan"
     )

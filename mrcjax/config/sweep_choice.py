@@ -5,7 +5,8 @@ from typing import Any
 from mrcjax.config.options import SweepChoice
 from mrcjax.errors import InputError
 from mrcjax.files import as_path, read_json
-from mrcjax.zones.conditions import Anatomy, Condition
+from mrcjax.zones.anatomy import Anatomy
+from mrcjax.zones.conditions import Condition
 from mrcjax.zones.sweeps import list_conditions
 
 
@@ -23,5 +24,11 @@ def sweep_spec(choice: SweepChoice) -> Any:
     return listed
 
 
+def shaping(choice: SweepChoice) -> dict[str, Any]:
+    """The choices that shape a named sweep, as `list_conditions` takes them."""
+    names = "layers", "heads", "zones", "window", "op", "factor"
+    return {name: getattr(choice, name) for name in names}
+
+
 def choose_conditions(choice: SweepChoice, anatomy: Anatomy) -> list[Condition]:
-    return list_conditions(sweep_spec(choice), anatomy, choice.layers, choice.heads, choice.zones)
+    return list_conditions(sweep_spec(choice), anatomy, **shaping(choice), controls=choice.controls)

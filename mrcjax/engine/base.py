@@ -1,6 +1,5 @@
 """What the two engines have in common."""
 
-import collections
 import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,7 +11,8 @@ from jaxtyping import Bool, Float, Int
 
 from mrcjax.devices import length_buckets
 from mrcjax.engine.fused import KERNELS, Kernel
-from mrcjax.engine.reach import ReachFinder
+from mrcjax.engine.reach import Reach, ReachFinder
+from mrcjax.engine.tables import Tables
 from mrcjax.models.network import Network
 from mrcjax.prompts.windows import Role, Window, round_up
 from mrcjax.readouts.readout import Readout
@@ -21,6 +21,8 @@ from mrcjax.zones.masks import Hiding
 
 #: Told of the arithmetic just done. It raises to stop the work.
 Tick = Callable[[float], None]
+#: Shown a layer, the places of some windows, and their baseline's `[window, token, Q K V]` there.
+Watch = Callable[[int, np.ndarray, Any], None]
 #: No default batch is larger, so only a batch that the user has enlarged is cut to its work.
 _LEAST_CHUNKS = 32
 #: Each length up to 512 divides it, so all lengths share the shapes of their matrix products.
@@ -94,7 +96,12 @@ class Engine:
     """Decodes (window, condition) pairs on one device. Condition 0 is the baseline."""
 
     def __init__(
-        self, network: Network, conditions: Sequence[Condition], readout: Readout, tiling: Tiling
+        self,
+        network: Network,
+        conditions: Sequence[Condition],
+        readout: Readout,
+        tiling: Tiling,
+        seed: int = 0,
     ) -> None:
         self.network = network
         self.conditions = conditions
@@ -103,23 +110,22 @@ class Engine:
         self.launch = Launcher()
         #: Given up on all devices, once it fails on one.
         self.kernel = tiling.kernel
-        self.hidings = [Hiding.of(condition, network.anatomy) for condition in conditions]
-        self.trained_mask = Hiding.of(network.trained_mask, network.anatomy)
-        by_form: dict[Any, list[int]] = collections.defaultdict(list)
-        for index, hiding in enumerate(self.hidings):
-            by_form[jax.tree.structure(hiding)].append(index)
-        #: Conditions of one form are stacked, and share their compiled programs.
-        self.forms, self._places = np.zeros((2, len(conditions)), int)
-        self._stacks = []
-        for form, members in enumerate(by_form.values()):
-            self.forms[members], self._places[members] = form, range(len(members))
-            self._stacks.append(stacked([self.hidings[at] for at in members], len(members)))
-        #: The layers in which each condition acts.
-        self.acts = np.stack([hiding.layers for hiding in self.hidings])
-        self._trained_acts = self.trained_mask.layers
+        self.tables = Tables(conditions, network.anatomy, seed)
+        self.anatomy = self.tables.anatomy
+        self.trained_mask = Hiding.of(network.trained_mask, self.anatomy)
+        self._trained_acts = self.trained_mask.heads.any(1)
         # In a stack of blocks, only the rows that are read can reach a logit from the last layer.
         last = readout.rows if network.stack() else ~Role(0)
-        self.reach = ReachFinder(conditions, network.anatomy, self.trained_mask, last)
+        self.finder = ReachFinder(conditions, self.anatomy, self.trained_mask, last)
+
+    def reach(self, window: Window) -> Reach:
+        found = self.finder(self.tables.marked(window).roles)
+        heads = found.heads.copy()
+        for index in np.flatnonzero(self.tables.draws_heads & heads.any(1)):
+            layer = found.layer[index]
+            own = self.tables.whole(index)[layer].heads
+            heads[index] &= own[self.tables.sources(index, window)[layer]]
+        return found._replace(heads=heads)
 
     def flops(self, window: Window) -> Float[np.ndarray, " condition"]:
         """The arithmetic that each condition takes. 0 where it is sure to equal the baseline."""
@@ -131,6 +137,7 @@ class Engine:
         windows: Sequence[Window],
         wanted: Bool[np.ndarray, "window condition"],
         tick: Tick,
+        watch: Watch | None = None,
     ) -> Float[np.ndarray, "window condition field"]:
         """The wanted pairs' readings, on the device that holds this copy of the network.
 
@@ -139,15 +146,17 @@ class Engine:
         for index in np.flatnonzero(wanted.any(0)).tolist():
             if not self.computes(condition := self.conditions[index]):
                 raise ValueError(f"This engine cannot compute the condition {condition.name!r}.")
-        return self._decode(network, windows, wanted, tick)
+        return self._decode(network, list(map(self.tables.marked, windows)), wanted, tick, watch)
 
-    def hidings_in(self, layer: int, conditions: Int[np.ndarray, " pair"]) -> list[Hiding]:
+    def hidings_in(
+        self, layer: int, conditions: Int[np.ndarray, " pair"], windows: Sequence[Window] = ()
+    ) -> list[Hiding]:
         """For each pair, the trained mask and its own, unless they are idle in this layer."""
         found = []
         if self._trained_acts[layer]:
             found.append(self.trained_mask[None][np.zeros_like(conditions), layer])
-        if self.acts[conditions, layer].any():
-            found.append(self._stacks[self.forms[conditions[0]]][self._places[conditions], layer])
+        if self.tables.acts[conditions, layer].any():
+            found.append(self.tables.in_layer(layer, conditions, windows))
         return found
 
     def computes(self, condition: Condition) -> bool:
@@ -159,6 +168,7 @@ class Engine:
         windows: Sequence[Window],
         wanted: Bool[np.ndarray, "window condition"],
         tick: Tick,
+        watch: Watch | None,
     ) -> Float[np.ndarray, "window condition field"]:
         raise NotImplementedError
 
@@ -170,14 +180,3 @@ def is_out_of_memory(error: Exception) -> bool:
 
 def device_of(network: Any) -> Any:
     return getattr(jax.tree.leaves(network)[0], "device", None)
-
-
-def stacked(trees: Sequence[Any], count: int) -> Any:
-    """Stacks pytrees of one form, filled up with zeros to `count`."""
-
-    def join(*arrays: np.ndarray) -> np.ndarray:
-        out = np.zeros((count, *np.shape(arrays[0])), np.asarray(arrays[0]).dtype)
-        out[: len(arrays)] = arrays
-        return out
-
-    return jax.tree.map(join, *trees)

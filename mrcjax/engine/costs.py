@@ -7,7 +7,7 @@ from jaxtyping import Float
 
 from mrcjax.data.examples import Example
 from mrcjax.engine.base import Engine
-from mrcjax.engine.pool import Task
+from mrcjax.engine.task import Task
 
 _PROBES = 16
 #: What a pair costs the host, however small the model, as so much arithmetic.

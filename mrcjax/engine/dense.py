@@ -8,15 +8,16 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, UInt8
+from jaxtyping import Array, Bool, Float, Int, UInt32
 
-from mrcjax.engine.base import Engine, Tick, stacked
-from mrcjax.engine.functions import custom_mask, hides_a_cell
+from mrcjax.engine.base import Engine, Tick, Watch
+from mrcjax.engine.functions import calls_a_function, function_mask, hides_a_cell
+from mrcjax.engine.tables import stacked
 from mrcjax.models.network import Network
 from mrcjax.prompts.windows import Window, pad
 from mrcjax.readouts.readout import Readout
 from mrcjax.zones.conditions import Condition
-from mrcjax.zones.masks import Hiding, Mask
+from mrcjax.zones.masks import Hiding, Mask, Sides
 
 #: A whole pass keeps more alive than the fast engine's steps do, so its batches are smaller.
 _SHARE_OF_BATCH = 4
@@ -26,7 +27,7 @@ _SHARE_OF_BATCH = 4
 def decode_batch(
     network: Network,
     ids: Int[Array, "window token ..."],
-    roles: UInt8[Array, "window token"],
+    roles: UInt32[Array, "window token"],
     targets: Int[Array, "window target"],
     conditions: Hiding | Mask,
     readout: Readout,
@@ -34,7 +35,7 @@ def decode_batch(
     """Only the mask varies in the inner `vmap`, so all before the attention is computed once."""
 
     def pair(ids: Array, roles: Array, target: Array, condition: Hiding | Mask) -> Array:
-        mask = condition.mask(roles)
+        mask = condition.mask(Sides.square(roles))
         return readout.read(network(ids, roles, mask.hidden, mask.rules), roles, target)
 
     return jax.vmap(jax.vmap(pair, (None, None, None, 0)))(ids, roles, targets, conditions)
@@ -42,8 +43,8 @@ def decode_batch(
 
 class DenseEngine(Engine):
     def flops(self, window: Window) -> Float[np.ndarray, " condition"]:
-        live = self.reach(window.roles).layer < self.network.anatomy.layers
-        live |= [condition.function is not None for condition in self.conditions]
+        live = self.reach(window).layer < self.network.anatomy.layers
+        live |= list(map(calls_a_function, self.conditions))
         live[0] = True
         return live * self.network.flops(len(window))
 
@@ -56,6 +57,7 @@ class DenseEngine(Engine):
         windows: Sequence[Window],
         wanted: Bool[np.ndarray, "window condition"],
         tick: Tick,
+        watch: Watch | None,
     ) -> Float[np.ndarray, "window condition field"]:
         live = wanted & np.stack([self.flops(window) > 0 for window in windows])
         live[:, 0] = True
@@ -80,9 +82,8 @@ class DenseEngine(Engine):
             ):
                 found[window, conditions] = row[: len(conditions)]
                 if isinstance(mask, Mask):
-                    live[window, conditions] = hides_a_cell(
-                        mask.hidden[: len(conditions)], windows[window], network
-                    )
+                    cells = (mask.rules[0].table if mask.rules else mask.hidden)[: len(conditions)]
+                    live[window, conditions] = hides_a_cell(cells, windows[window], network)
                 tick(len(conditions) * network.flops(len(windows[window])))
         return np.where(live[..., None], found, found[:, :1])
 
@@ -92,7 +93,7 @@ class DenseEngine(Engine):
         """A padded length, a shape [window, condition], and each row's window and conditions."""
         alike: dict[Any, dict[int, list[int]]] = collections.defaultdict(dict)
         for window, condition in np.argwhere(live).tolist():
-            form = "custom" if self.conditions[condition].custom else self.forms[condition]
+            form = self.tables.forms[condition]
             key = self.tiling.bucket(len(windows[window])), form
             alike[key].setdefault(window, []).append(condition)
         for (length, _), by_window in alike.items():
@@ -111,7 +112,11 @@ class DenseEngine(Engine):
 
     def _mask(self, window: Window, index: int, length: int) -> Hiding | Mask:
         if self.conditions[index].function is None:
-            return self.hidings[index]
-        hidden = custom_mask(self.conditions[index], window, self.network.anatomy)
+            return self.tables.whole(index, window)
         padding = (0, length - len(window))
-        return Mask(np.pad(hidden, [(0, 0), (0, 0), padding, padding]))
+        return function_mask(
+            self.conditions[index],
+            window,
+            self.tables,
+            lambda cells: np.pad(cells, [(0, 0), (0, 0), padding, padding]),
+        )

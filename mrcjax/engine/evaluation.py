@@ -8,7 +8,8 @@ import numpy as np
 
 from mrcjax import devices
 from mrcjax.data.examples import Example
-from mrcjax.engine.pool import DevicePool, Task
+from mrcjax.engine.pool import DevicePool
+from mrcjax.engine.task import Task
 from mrcjax.progress import Meter, Progress
 from mrcjax.settings import Effort
 from mrcjax.zones.conditions import BASELINE

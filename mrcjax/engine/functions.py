@@ -1,21 +1,25 @@
 """Users' mask functions: calling them, and knowing them again by the masks that they make."""
 
+import dataclasses
 import hashlib
 import itertools
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool
 
 from mrcjax.data.examples import Example
+from mrcjax.engine.tables import Tables
+from mrcjax.engine.task import Task
 from mrcjax.errors import InputError
-from mrcjax.models.model import Model
 from mrcjax.models.network import Network
-from mrcjax.prompts.pairs import Windowing
-from mrcjax.prompts.windows import Window
-from mrcjax.zones.conditions import Anatomy, Condition
-from mrcjax.zones.masks import Hiding, cells
+from mrcjax.prompts.windows import Role, Window
+from mrcjax.zones.anatomy import Anatomy
+from mrcjax.zones.conditions import Condition
+from mrcjax.zones.masks import Hiding, Mask, Rule, Sides, cells
+from mrcjax.zones.operations import Function
 
 _log = logging.getLogger(__name__)
 
@@ -24,17 +28,42 @@ def custom_mask(
     condition: Condition, window: Window, anatomy: Anatomy
 ) -> Bool[np.ndarray, "layer head row col"]:
     assert condition.function
-    mask = np.asarray(condition.function(window))
+    # A function must see the same roles whatever spans the other conditions name.
+    own = dataclasses.replace(window, roles=window.roles & (~Role(0)).value)
+    mask = np.asarray(condition.function(own))
     shape = (anatomy.layers, anatomy.heads, len(window), len(window))
     if mask.dtype != bool:
         raise InputError(f"The mask {condition.name!r} must give booleans, not {mask.dtype}.")
     try:
-        return np.broadcast_to(mask, shape)
+        mask = np.broadcast_to(mask, shape)
     except ValueError:
         raise InputError(
             f"The mask {condition.name!r} gave the shape {mask.shape}, which does not "
             f"broadcast to [layers, heads, L, L] = {list(shape)}."
         ) from None
+    places = condition.parts[0].places(*shape[:2])
+    return mask if places.all() else mask & places[..., None, None]
+
+
+def calls_a_function(condition: Condition) -> bool:
+    return condition.function is not None and not condition.parts[0].operation.is_idle
+
+
+def function_mask(
+    condition: Condition, window: Window, tables: Tables, arrange: Callable[[np.ndarray], Any]
+) -> Mask:
+    """With its operation. `arrange` lays its `[layer, head, row, col]` cells out for a program."""
+    cells, operation = (
+        arrange(custom_mask(condition, window, tables.anatomy)),
+        condition.parts[0].operation,
+    )
+    assert isinstance(operation, Function)
+    if not operation.acting.effect:
+        return Mask(cells)
+    rule = Rule.of(operation.acting, cells)
+    if operation.op == "mean":
+        rule = dataclasses.replace(rule, numbers=tables.means[condition.name])
+    return Mask(np.zeros((*cells.shape[:2], 1, 1), bool), (rule,))
 
 
 def hides_a_cell(
@@ -42,10 +71,12 @@ def hides_a_cell(
 ) -> Bool[np.ndarray, "*mask"]:
     """Whether each mask, padded or not, covers a cell to which the model would attend."""
     anatomy, place = network.anatomy, np.arange(len(window))
-    attended = np.any([cells(zone.table, window.roles, np) for zone in anatomy.attends], 0)
+    sides = Sides.square(window.roles, np)
+    attended = cells(np.array([zone.flags() for zone in anatomy.attends], np.uint32), sides, np)
+    attended = np.tril(attended) if anatomy.causal else attended
     found = np.zeros(masks.shape[:-4], bool)
     for layer, trained in enumerate(Hiding.of(network.trained_mask, anatomy).table):
-        left = attended & ~cells(trained, window.roles, np) if trained.any() else attended
+        left = attended & ~cells(trained, sides, np) if trained.any() else attended
         if anatomy.radii:
             left = left & (abs(place[:, None] - place) <= anatomy.radii[layer])
         found |= (masks[..., layer, :, : len(place), : len(place)] & left).any((-3, -2, -1))
@@ -53,25 +84,25 @@ def hides_a_cell(
 
 
 def warn_of_empty_masks(
-    conditions: Sequence[Condition], model: Model, windowing: Windowing, examples: Sequence[Example]
+    conditions: Sequence[Condition], task: Task, examples: Sequence[Example]
 ) -> None:
     """A slip in a function would otherwise pass for a finding of "no effect"."""
     for condition in (each for each in conditions if each.function):
-        windows = itertools.chain.from_iterable(model.prompt(windowing).windows(examples))
+        windows = itertools.chain.from_iterable(task.each_examples_windows(examples))
         if not any(
-            hides_a_cell(custom_mask(condition, window, model.anatomy), window, model.network)
+            hides_a_cell(custom_mask(condition, window, task.anatomy), window, task.model.network)
             for window in windows
         ):
             _log.warning("The mask %r hides nothing in any window.", condition.name)
 
 
 def fingerprint_masks(
-    conditions: Sequence[Condition], model: Model, windowing: Windowing, examples: Sequence[Example]
+    conditions: Sequence[Condition], task: Task, examples: Sequence[Example]
 ) -> dict[str, str]:
     """By name. Every window counts, since an edit to a function may touch only a few."""
     contents = {each: hashlib.sha256() for each in conditions if each.function}
-    for windows in model.prompt(windowing).windows(examples if contents else ()):
+    for windows in task.each_examples_windows(examples if contents else ()):
         for window in windows:
             for condition, content in contents.items():
-                content.update(np.packbits(custom_mask(condition, window, model.anatomy)).data)
+                content.update(np.packbits(custom_mask(condition, window, task.anatomy)).data)
     return {condition.name: content.hexdigest()[:16] for condition, content in contents.items()}

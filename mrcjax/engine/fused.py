@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, UInt8
+from jaxtyping import Array, Float, UInt32
 
 Projections = Float[Array, "window token 3 head depth"]
 Outputs = Float[Array, "window token head depth"]
-Roles = UInt8[Array, "window token"]
+Roles = UInt32[Array, "window token"]
 Kernel = Callable[[Projections, Roles], Outputs]
 
 #: Both kernels are made for bfloat16, and for heads whose width is a multiple of this.

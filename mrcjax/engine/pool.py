@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import dataclasses
+import functools
 import logging
 import threading
 from collections.abc import Callable, Sequence
@@ -13,53 +14,23 @@ import pyarrow as pa
 from jaxtyping import Bool, Float
 
 from mrcjax import devices
-from mrcjax.data.examples import Dataset, Example
-from mrcjax.data.metrics import Metric, metric_for
 from mrcjax.engine.base import Engine, Tick, Tiling, is_out_of_memory
 from mrcjax.engine.dense import DenseEngine
 from mrcjax.engine.fast.engine import FastEngine
+from mrcjax.engine.tables import Means
+from mrcjax.engine.task import Task
+from mrcjax.engine.watching import Patterns, Watcher, mean_conditions, means_of
 from mrcjax.errors import InputError
-from mrcjax.models.model import Model
 from mrcjax.models.network import Network
-from mrcjax.prompts.pairs import Windowing
-from mrcjax.prompts.windows import Prompt, Window
+from mrcjax.prompts.windows import Window
 from mrcjax.readouts.readout import Readout
-from mrcjax.settings import Decoding, Effort
+from mrcjax.settings import Effort
 from mrcjax.store.parquet_files import ANSWERS
-from mrcjax.zones.conditions import Condition
+from mrcjax.zones.conditions import BASELINE, Condition
 
 _log = logging.getLogger(__name__)
-
-
-@dataclasses.dataclass(frozen=True)
-class Task:
-    """All that decides an answer, besides the condition."""
-
-    model: Model
-    data: Dataset
-    windowing: Windowing
-    decoding: Decoding
-    metric: Metric
-
-    @classmethod
-    def of(cls, model: Model, data: Dataset, windowing: Windowing, decoding: Decoding) -> "Task":
-        """Settles the defaults that depend on the model or the data."""
-        if decoding.no_answer is None:
-            decoding = dataclasses.replace(decoding, no_answer=data.has_unanswerable)
-        metric = metric_for(data.language, name=decoding.metric, no_answer=data.has_unanswerable)
-        decoding = dataclasses.replace(decoding, metric=metric.name)
-        return cls(model, data, model.prompt(windowing).windowing, decoding, metric)
-
-    @property
-    def prompt(self) -> Prompt:
-        return self.model.prompt(self.windowing)
-
-    @property
-    def readout(self) -> Readout:
-        return self.model.network.readout(self.decoding, self.metric)
-
-    def windows(self, examples: Sequence[Example]) -> list[list[Window]]:
-        return list(self.prompt.windows(examples))
+#: `mean` is taken on so many examples, the first in the seed's order, so that a run can grow.
+_REFERENCE = 128
 
 
 def choose_engine(
@@ -69,13 +40,13 @@ def choose_engine(
     effort: Effort,
     longest: int,
     platform: str,
+    seed: int = 0,
 ) -> Engine:
     """The fast engine's savings need a stack of blocks, and conditions made of roles."""
     can_be_fast = network.stack() and not any(each.function for each in conditions)
     kind = FastEngine if can_be_fast and effort.engine == "fast" else DenseEngine
-    return kind(
-        network, conditions, readout, Tiling.suiting(platform, longest, effort.batch_tokens)
-    )
+    tiling = Tiling.suiting(platform, longest, effort.batch_tokens)
+    return kind(network, conditions, readout, tiling, seed)
 
 
 class DevicePool:
@@ -83,6 +54,8 @@ class DevicePool:
 
     def __init__(self, task: Task, conditions: Sequence[Condition], effort: Effort) -> None:
         self.task, self.conditions, self._effort = task, conditions, effort
+        self._means: Means = {}
+        self._taking_means = threading.Lock()
         self.engine = self._engine(effort)
         streams = devices.streams()
         each_device = [
@@ -105,20 +78,32 @@ class DevicePool:
         windows: Sequence[Sequence[Window]],
         wanted: Bool[np.ndarray, "example condition"],
         advance: Callable[[float], None],
+        attention: bool = False,
     ) -> pa.Table:
         """The wanted pairs' rows of `answers/`. `advance` hears of each share of the work done."""
+        self._take_means()
+        windows = [list(map(self.engine.tables.marked, own)) for own in windows]
+        counted = np.stack([self.engine.tables.counted(own) for own in windows])
         flat = [window for own in windows for window in own]
-        pairs = np.repeat(wanted, list(map(len, windows)), axis=0)
+        pairs = np.repeat(wanted & counted, list(map(len, windows)), axis=0)
         flops = np.stack([self.engine.flops(window) for window in flat])
         costs = flops[:, 0] + (flops * pairs)[:, 1:].sum(1)
         tick = self.ticker(advance, costs.sum())
+        patterns = self._patterns if attention else None
 
         def decode(engine: Engine, network: Any, share: np.ndarray) -> np.ndarray:
-            return engine.decode(network, [flat[at] for at in share], pairs[share], tick)
+            own, shares = [flat[at] for at in share], np.zeros((*pairs[share].shape, 2))
+            watcher = patterns and Watcher(patterns, engine, network, own)
+            found = engine.decode(network, own, pairs[share], tick, watcher)
+            if watcher:
+                if not isinstance(engine, FastEngine):
+                    self._show_baseline(engine, network, own, watcher)
+                shares = watcher.shares()
+            return np.concatenate([found, shares], -1, dtype=np.float32)
 
         readings = self.spread(decode, costs, list(map(len, flat)))
         found = np.split(readings, np.cumsum(list(map(len, windows)))[:-1])
-        return self._table(windows, found, wanted)
+        return self._table(windows, found, wanted, counted)
 
     def ticker(self, advance: Callable[[float], None], flops: float) -> Tick:
         """Reports work as shares of `flops`, and ends it once the decoder is closed."""
@@ -152,8 +137,44 @@ class DevicePool:
 
     def _engine(self, effort: Effort) -> Engine:
         task = self.task
-        where = task.prompt.longest, jax.default_backend()
-        return choose_engine(task.model.network, self.conditions, task.readout, effort, *where)
+        where = task.prompt.longest, jax.default_backend(), task.seed
+        engine = choose_engine(task.model.network, self.conditions, task.readout, effort, *where)
+        engine.tables.means = self._means
+        return engine
+
+    @functools.cached_property
+    def _patterns(self) -> Patterns | None:
+        """Unless there is nothing to watch."""
+        patterns = self.engine.network.stack() and Patterns(self.conditions, self.engine)
+        return patterns if patterns and len(patterns.pattern) else None
+
+    def _show_baseline(
+        self, engine: Engine, network: Network, windows: Sequence[Window], watcher: Watcher
+    ) -> None:
+        fast = FastEngine(engine.network, [BASELINE], engine.readout, engine.tiling)
+        nothing = np.zeros((len(windows), 1), bool)
+        fast.decode(network, windows, nothing, self.ticker(lambda _: None, 1), watcher)
+
+    def _take_means(self) -> None:
+        """Every host takes its own, which come out the same."""
+        with self._taking_means:
+            if self._means or not (conditions := mean_conditions(self.engine.tables)):
+                return
+            examples = self.task.data.sample(_REFERENCE, self.task.seed)
+            _log.info("Taking the baseline's means on %d examples.", len(examples))
+            windows = [each for own in self.task.windows(examples) for each in own]
+            patterns, totals = Patterns(list(conditions.values()), self.engine), {}
+
+            def add_up(engine: Engine, network: Network, share: np.ndarray) -> np.ndarray:
+                own = [windows[at] for at in share]
+                watcher = Watcher(patterns, engine, network, own, values=True)
+                self._show_baseline(engine, network, own, watcher)
+                totals[share[0]] = watcher.totals()
+                return share
+
+            self.spread(add_up, np.array(list(map(len, windows)), float))
+            total = np.sum([totals[first] for first in sorted(totals)], 0)
+            self._means |= means_of(list(conditions), patterns, total)
 
     def _shrinking(self, work: Callable[..., np.ndarray], network: Any, share: np.ndarray) -> Any:
         while True:
@@ -177,21 +198,32 @@ class DevicePool:
         windows: Sequence[Sequence[Window]],
         found: Sequence[Float[np.ndarray, "window condition field"]],
         wanted: Bool[np.ndarray, "example condition"],
+        counted: Bool[np.ndarray, "example condition"],
     ) -> pa.Table:
-        parts = [
-            self.engine.readout.answers(own, each[:, chosen])
-            for own, each, chosen in zip(windows, found, wanted, strict=True)
-            if chosen.any()
-        ]
+        """`found` ends with the weight and the rows of each condition's cells."""
+        parts = []
+        for own, each, chosen in zip(windows, found, wanted, strict=True):
+            if chosen.any():
+                weight, rows = each[:, chosen, -2:].sum(0).T
+                share = np.where(rows > 0, weight / rows.clip(1), np.nan)
+                parts.append(
+                    self.engine.readout.answers(own, each[:, chosen, :-2]) | {"attention": share}
+                )
         if not parts:
             return ANSWERS.empty_table()
         example, condition = np.nonzero(wanted)
         columns = {
+            **{field.name: pa.nulls(len(example), field.type) for field in ANSWERS},
             "condition": pa.array([each.name for each in self.conditions]).take(condition),
             "id": pa.array([own[0].example.id for own in windows]).take(example),
-            **{name: np.concatenate([part[name] for part in parts]) for name in parts[0]},
             "probability": np.ones(len(example)),
         }
+        for name in parts[0]:
+            values = np.concatenate([part[name] for part in parts])
+            is_null = np.isnan(values) if name == "attention" else False
+            columns[name] = pa.array(
+                values, ANSWERS.field(name).type, mask=~counted[wanted] | is_null
+            )
         return pa.table(columns, schema=ANSWERS)
 
 

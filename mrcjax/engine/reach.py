@@ -1,7 +1,6 @@
 """Where a condition first changes anything in a window, worked out on the host from roles alone.
 
-Tokens come in six kinds, one for each role: here `PASSAGE` means a passage token outside the
-answer, so that kinds do not overlap.
+Tokens with the same roles are of one kind, and a zone takes or leaves all cells between two kinds.
 """
 
 import functools
@@ -9,35 +8,22 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Int, UInt8
+from jaxtyping import Bool, Int, UInt32
 
-from mrcjax.prompts.windows import Role
-from mrcjax.zones.conditions import Anatomy, Condition
-from mrcjax.zones.masks import Hiding, place
-from mrcjax.zones.zones import ITSELF, ROLES
+from mrcjax.prompts.windows import Role, has_role
+from mrcjax.zones.anatomy import Anatomy
+from mrcjax.zones.conditions import Condition
+from mrcjax.zones.masks import Hiding, Sides, Table, acting_parts, cells
 
-_KINDS = len(ROLES)
-_PASSAGE, _ANSWER = list(Role).index(Role.PASSAGE), list(Role).index(Role.ANSWER)
-_FLAGS = np.array([*Role, ITSELF], np.uint8)
-
-
-def kinds_of(roles: UInt8[np.ndarray, " token"]) -> Int[np.ndarray, " token"]:
-    """Each token's kind: the place of its highest role."""
-    return np.log2(roles).astype(np.intp)
-
-
-def kinds_with(role: Role) -> Bool[np.ndarray, " kind"]:
-    chosen = (_FLAGS[:_KINDS] & role.value) != 0
-    chosen[_ANSWER] |= chosen[_PASSAGE]
-    return chosen
+Roles = UInt32[np.ndarray, " token"]
 
 
 class Reach(NamedTuple):
     #: The first layer in which a row changes. The number of layers, where none does.
     layer: Int[np.ndarray, " condition"]
-    #: In that layer, the heads and the kinds of rows that change.
+    #: In that layer, the heads that change, and the flags of the rows that may.
     heads: Bool[np.ndarray, "condition head"]
-    rows: Bool[np.ndarray, "condition kind"]
+    rows: UInt32[np.ndarray, " condition"]
 
 
 class ReachFinder:
@@ -46,59 +32,74 @@ class ReachFinder:
     def __init__(
         self, conditions: Sequence[Condition], anatomy: Anatomy, trained: Hiding, read_last: Role
     ) -> None:
+        self._anatomy, self._count, self._read_last = anatomy, len(conditions), read_last
         # Without limits, one radius that no window reaches stands for all layers.
-        self._radii, self._layer_radius = np.unique(anatomy.radii or [2**31], return_inverse=True)
-        self._read_last, left = kinds_with(read_last), ~_by_kind(trained.table)
-        self._plain = np.zeros((len(conditions), *left.shape), np.uint8)
-        #: The parts that change nothing in a zone of too few cells.
-        self._demanding = []
+        radii = anatomy.radii or [2**31] * anatomy.layers
+        self._radii, self._layer_radius = np.unique(radii, return_inverse=True)
+        self._trained = trained.table
+        zones: dict[tuple[int, ...], int] = {}
+        entries = [np.zeros((4, 0), int)]
         for index, condition in enumerate(conditions):
-            for part in condition.parts:
-                table, least = _by_kind(place(part, anatomy)) & left, part.operation.least_cells
-                if least > 1:
-                    self._demanding.append((index, table, least))
-                else:
-                    self._plain[index] |= table
-        self._enough = max((least for *_, least in self._demanding), default=1)
+            for part in acting_parts(condition):
+                zone = *part.zone.flags(anatomy.spans), part.operation.least_cells
+                places = part.places(anatomy.layers, anatomy.heads)
+                if condition.draws("heads"):
+                    places[places.any(1)] = True
+                own = index, zones.setdefault(zone, len(zones)), *np.nonzero(places)
+                entries.append(np.stack(np.broadcast_arrays(*own)))
+        #: Each head in which a condition has a zone.
+        self._condition, self._zone, self._layer, self._head = np.concatenate(entries, 1)
+        listed = np.array(list(zones), np.uint32).reshape(-1, 4)
+        self._zones, self._least = listed[:, None, :3], listed[:, 3]
         self._find = functools.lru_cache(maxsize=64)(self._find_uncached)
 
-    def __call__(self, roles: UInt8[np.ndarray, " token"]) -> Reach:
-        sizes = np.stack([_count_cells(kinds_of(roles), radius) for radius in self._radii])
+    def __call__(self, roles: Roles) -> Reach:
+        kinds, kind = np.unique(roles, return_inverse=True)
+        sizes = np.stack([np.eye(len(kinds))[kind].T @ self._near(kind, r) for r in self._radii])
         # More cells than any part demands make no difference, so most windows share a result.
-        return self._find(tuple(np.minimum(sizes, self._enough).flat))
+        return self._find(tuple(kinds), tuple(np.minimum(sizes, self._least.max(initial=1)).flat))
 
-    def _find_uncached(self, flat_sizes: tuple[int, ...]) -> Reach:
-        sizes = np.reshape(flat_sizes, (-1, 1, _KINDS, len(_FLAGS)))[self._layer_radius]
-        changed = (self._plain & ((sizes > 0) @ _FLAGS).astype(np.uint8)) != 0
-        for index, table, least in self._demanding:
-            cells = (((table[..., None] & _FLAGS) != 0) * sizes).sum(-1)
-            changed[index] |= (cells > 0) & (cells.sum(-1, keepdims=True) >= least)
-        changed[:, -1] &= self._read_last
-        in_layer = changed.any((2, 3))
-        first = in_layer.argmax(1)
-        there = changed[np.arange(len(first)), first]
-        layer = np.where(in_layer.any(1), first, in_layer.shape[1])
-        return Reach(layer, there.any(2), there.any(1))
+    def first_rows(self, roles: Roles) -> Int[np.ndarray, " condition"]:
+        """No earlier token has a cell in any of a condition's zones."""
+        kinds, kind = np.unique(roles, return_inverse=True)
+        has_cell = (_covered(self._zones, kinds)[:, kind] & (self._near(kind, 2**31) > 0)).any(-1)
+        by_zone = np.where(has_cell.any(1), has_cell.argmax(1), len(roles))
+        first = np.full(self._count, len(roles))
+        np.minimum.at(first, self._condition, by_zone[self._zone])
+        return first
 
-
-def _count_cells(kinds: Int[np.ndarray, " token"], radius: int) -> Int[np.ndarray, "kind flag"]:
-    """The cells within that radius from each kind of row to each kind of column, and to itself."""
-    is_kind = np.eye(_KINDS)[kinds]
-    counts, at = is_kind.sum(0), np.arange(len(kinds))
-    if radius >= len(kinds):
-        near = np.outer(counts, counts)
-    else:
-        before = np.vstack([np.zeros(_KINDS), is_kind.cumsum(0)])
-        near = is_kind.T @ (
-            before[np.minimum(at + radius + 1, len(at))] - before[(at - radius).clip(0)]
+    def _find_uncached(self, listed: tuple[int, ...], flat_sizes: tuple[int, ...]) -> Reach:
+        kinds, layers = np.array(listed, np.uint32), self._anatomy.layers
+        sizes = np.reshape(flat_sizes, (-1, len(kinds), len(kinds) + 1))[self._layer_radius]
+        left = ~_covered(self._trained, kinds) * sizes[:, None]
+        counts = np.einsum("zkc,lhkc->zlhk", _covered(self._zones, kinds), left)
+        changed = (counts > 0) & (counts.sum(-1, keepdims=True) >= self._least[:, None, None, None])
+        changed[:, -1] &= has_role(kinds, self._read_last)
+        live = changed.any(-1)[self._zone, self._layer, self._head]
+        found = Reach(
+            np.full(self._count, layers),
+            np.zeros((self._count, self._anatomy.heads), bool),
+            np.zeros(self._count, np.uint32),
         )
-    return np.column_stack([near - np.diag(counts), counts]).astype(int)
+        np.minimum.at(found.layer, self._condition[live], self._layer[live])
+        live &= self._layer == found.layer[self._condition]
+        found.heads[self._condition[live], self._head[live]] = True
+        np.bitwise_or.at(found.rows, self._condition[live], self._zones[self._zone[live], 0, 0])
+        return found
+
+    def _near(
+        self, kind: Int[np.ndarray, " token"], radius: int
+    ) -> Int[np.ndarray, "token kind+1"]:
+        """How many other tokens of each kind a token attends to, and then 1 for itself."""
+        is_kind, at = np.eye(kind.max() + 1)[kind], np.arange(len(kind))
+        before = np.vstack([np.zeros_like(is_kind[:1]), is_kind.cumsum(0)])
+        last = at if self._anatomy.causal else np.minimum(at + radius, len(at) - 1)
+        others = before[last + 1] - before[(at - radius).clip(0)] - is_kind
+        return np.column_stack([others, np.ones(len(at))])
 
 
-def _by_kind(table: UInt8[np.ndarray, "*map role"]) -> UInt8[np.ndarray, "*map kind"]:
-    """A zone's table with all that it implies spelled out, so that tables can be subtracted."""
-    table = table.copy()
-    table[..., _ANSWER] |= table[..., _PASSAGE]
-    table[(table & Role.PASSAGE.value) != 0] |= Role.ANSWER.value
-    table[(table & _FLAGS[:_KINDS]) != 0] |= ITSELF
-    return table
+def _covered(table: Table, kinds: Roles) -> Bool[np.ndarray, "*map kind kind+1"]:
+    """The cells from each kind to each kind of other token, and then to itself."""
+    others = cells(table, Sides(kinds, kinds, np.False_), np)
+    own = cells(table, Sides(kinds, kinds, np.True_), np).diagonal(0, -2, -1)
+    return np.concatenate([others, own[..., None]], -1)

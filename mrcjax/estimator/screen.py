@@ -15,9 +15,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, UInt8
+from jaxtyping import Array, Bool, Float, Int, UInt32
 
-from mrcjax.engine.base import Engine, Tick, Tiling, stacked
+from mrcjax.engine.base import Engine, Tick, Tiling
+from mrcjax.engine.tables import stacked
 from mrcjax.models.blocks import Block, Stack
 from mrcjax.models.network import Network
 from mrcjax.prompts.windows import Window, pad
@@ -26,7 +27,7 @@ from mrcjax.zones.masks import Hiding
 
 States = Float[Array, "window token width"]
 Gradients = Float[Array, "window kind token width"]
-Roles = UInt8[Array, "window token"]
+Roles = UInt32[Array, "window token"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,7 +70,7 @@ def _backward(
     x: States,
     roles: Roles,
     trained: Hiding,
-    tables: UInt8[Array, "zone role"],
+    tables: UInt32[Array, "table zone 3"],
     above: Gradients,
 ) -> tuple[Gradients, Float[Array, "window zone head kind 2"]]:
     """The gradients below a layer, and shift and bound for each zone in each of its heads."""
@@ -100,15 +101,21 @@ class Screen:
 
     def __init__(self, engine: Engine) -> None:
         self._engine, self._stack = engine, engine.network.stack()
+        hidings = list(map(engine.tables.whole, range(len(engine.conditions))))
         plain = [
-            self._stack is not None and not (hiding.rules or condition.custom)
-            for condition, hiding in zip(engine.conditions, engine.hidings, strict=True)
+            self._stack is not None
+            and not (engine.anatomy.causal or condition.custom or condition.draws("heads"))
+            and not hiding.rules
+            and hiding.table.shape == hidings[0].table.shape
+            for condition, hiding in zip(engine.conditions, hidings, strict=True)
         ]
         self.rates: Bool[np.ndarray, " condition"] = np.array(plain)
-        tables = np.stack([hiding.table for hiding in engine.hidings])
+        tables = np.stack(
+            [hidings[at if is_rated else 0].table for at, is_rated in enumerate(plain)]
+        )
         # The baseline's empty table sorts first. It needs no screening.
         distinct, which = np.unique(
-            tables.reshape(-1, tables.shape[-1]), axis=0, return_inverse=True
+            tables.reshape(-1, *tables.shape[-2:]), axis=0, return_inverse=True
         )
         self._tables, self._which = distinct[1:], which.reshape(tables.shape[:3])
 
@@ -141,7 +148,7 @@ class Screen:
     def _screen(self, stack: Stack, windows: Sequence[Window], tiling: Tiling) -> list[Sensitivity]:
         readout, trained = self._engine.readout, self._engine.trained_mask
         shape = tiling.bucket(len(windows[-1])), tiling.group
-        roles = pad([window.roles for window in windows], *shape)
+        roles = pad([self._engine.tables.marked(each).roles for each in windows], *shape)
         states = [_embed(stack.embed, pad([each.ids for each in windows], *shape), roles)]
         for index, block in enumerate(stack.blocks):
             states.append(_forward(block, states[-1], roles, trained[index]))

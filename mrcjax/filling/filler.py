@@ -19,7 +19,7 @@ from mrcjax.estimator.sampling import Sampling, draws
 from mrcjax.filling.scheduler import Overruled, Request, Scheduler
 from mrcjax.progress import Meter, Progress
 from mrcjax.store import writer
-from mrcjax.store.parquet_files import ANSWERS, notes_of, read_table
+from mrcjax.store.parquet_files import ANSWERS, conformed, notes_of, read_table
 from mrcjax.store.run import Run, open_run
 
 _log = logging.getLogger(__name__)
@@ -124,12 +124,12 @@ def _do_piece(scheduler: Scheduler, run: Run, name: str, advance: Callable[[floa
     if (stored := read_table(run.piece_path(name))) is not None:
         # Version 0.1 could store a function's rows that it had neither drawn nor decoded.
         is_real = ~custom | (numbers < notes_of(stored)["sampling"]["budget"])
-        kept = stored.filter((wanted & is_real)[places(stored)]).cast(ANSWERS)
+        kept = conformed(stored.filter((wanted & is_real)[places(stored)]))
     wanted[places(kept)] = False
     for index in scheduler.absent:
         if wanted[:, index].any():
             raise scheduler.needing_function(index)
-    rows = pa.concat_tables([kept, scheduler.pool.rows(windows, wanted, advance)])
+    rows = pa.concat_tables([kept, scheduler.pool.rows(windows, wanted, advance, attention=True)])
     # Another process may have finished this piece meanwhile, at a larger budget.
     scheduler.check_schedule(run)
     writer.write_piece(run, name, _finished(rows, places(rows), probability))

@@ -13,7 +13,8 @@ from mrcjax import devices
 from mrcjax.data.examples import Example
 from mrcjax.engine.costs import pass_flops, passes
 from mrcjax.engine.functions import fingerprint_masks
-from mrcjax.engine.pool import DevicePool, Task
+from mrcjax.engine.pool import DevicePool
+from mrcjax.engine.task import Task
 from mrcjax.errors import InputError
 from mrcjax.estimator.ratings import Rater
 from mrcjax.estimator.sampling import Sampling
@@ -118,8 +119,7 @@ class Scheduler:
         )
 
     def _masks(self, examples: Sequence[Example]) -> dict[str, str]:
-        task = self.task
-        return fingerprint_masks(self.pool.conditions, task.model, task.windowing, examples)
+        return fingerprint_masks(self.pool.conditions, self.task, examples)
 
     def check_schedule(self, run: Run) -> None:
         """The run must be the one that was scheduled here, and its folder must still hold it."""
@@ -145,6 +145,7 @@ class Scheduler:
             labels=before.labels.updated(self.request.labels),
             sampling=SamplingFacts(**vars(self._sampling(progress))),
             masks={**before.masks, **self.masks},
+            spans={**before.spans, **self.request.header.spans},
             conditions=[condition.to_json() for condition in self.pool.conditions],
             plan=extend(before.plan, workload),
         )

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Iterator, Sequence
 
 from mrcjax.data.examples import Example
-from mrcjax.engine.pool import Task
+from mrcjax.engine.task import Task
 
 _log = logging.getLogger(__name__)
 _told: contextvars.ContextVar[set | None] = contextvars.ContextVar("told", default=None)

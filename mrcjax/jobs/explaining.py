@@ -7,12 +7,13 @@ from typing import Any
 import jax
 import numpy as np
 import pandas as pd
-from jaxtyping import Array, Float, Int, UInt8
+from jaxtyping import Array, Float, Int, UInt32
 
 from mrcjax.data.examples import Dataset, Example
 from mrcjax.data.language import guess_language
 from mrcjax.engine.base import Engine
-from mrcjax.engine.pool import DevicePool, Task
+from mrcjax.engine.pool import DevicePool
+from mrcjax.engine.task import Task
 from mrcjax.errors import InputError
 from mrcjax.files import PathLike
 from mrcjax.models.loading import ModelSource, as_model
@@ -25,7 +26,8 @@ from mrcjax.prompts.pairs import Windowing
 from mrcjax.prompts.windows import Role, Window, has_role, pad, round_up
 from mrcjax.settings import Decoding, Effort
 from mrcjax.values import checks_arguments
-from mrcjax.zones.conditions import Anatomy, Condition
+from mrcjax.zones.anatomy import Anatomy
+from mrcjax.zones.conditions import Condition
 from mrcjax.zones.sweeps import list_conditions
 
 #: Windows are padded to a multiple of this, so that a second question seldom waits to compile.
@@ -128,6 +130,6 @@ def _attention(model: Model, window: Window) -> Float[np.ndarray, "layer head ro
 
 @jax.jit
 def _attend(
-    network: Network, ids: Int[Array, "token ..."], roles: UInt8[Array, " token"]
+    network: Network, ids: Int[Array, "token ..."], roles: UInt32[Array, " token"]
 ) -> Float[Array, "layer head row col"]:
     return network.attention(ids, roles)

@@ -13,7 +13,7 @@ from mrcjax import devices
 from mrcjax.data.examples import Dataset, Example
 from mrcjax.data.load import load_data
 from mrcjax.engine.evaluation import score_baseline
-from mrcjax.engine.pool import Task
+from mrcjax.engine.task import Task
 from mrcjax.files import PathLike
 from mrcjax.identity import differences, flatten
 from mrcjax.jobs.assumptions import state_assumptions

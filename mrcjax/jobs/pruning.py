@@ -17,7 +17,7 @@ from etils import epath
 from mrcjax import devices
 from mrcjax.data.examples import Dataset
 from mrcjax.data.load import load_data
-from mrcjax.engine.pool import Task
+from mrcjax.engine.task import Task
 from mrcjax.errors import InputError
 from mrcjax.files import PathLike, write_json, write_whole
 from mrcjax.identity import digest, flatten

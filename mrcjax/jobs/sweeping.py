@@ -13,7 +13,7 @@ from mrcjax.analysis import results
 from mrcjax.data.load import load_data
 from mrcjax.engine.evaluation import score_baseline
 from mrcjax.engine.functions import fingerprint_masks, warn_of_empty_masks
-from mrcjax.engine.pool import Task
+from mrcjax.engine.task import Task
 from mrcjax.files import PathLike
 from mrcjax.filling.filler import fill_folder
 from mrcjax.filling.scheduler import Request
@@ -30,6 +30,7 @@ from mrcjax.store.header import DataFacts, Header, Labels, ModelFacts
 from mrcjax.store.run import Run, open_run
 from mrcjax.store.writer import has_same_schedule
 from mrcjax.values import Budget, Positive, Seed, checks_arguments
+from mrcjax.zones.conditions import Condition
 from mrcjax.zones.sweeps import list_conditions
 
 _log = logging.getLogger(__name__)
@@ -63,6 +64,10 @@ def run_sweep(
     layers: Iterable[int] | int | str | None = None,
     heads: Iterable[int] | int | str | None = None,
     zones: Sequence[str] | str | None = None,
+    window: Positive[int] | None = None,
+    op: Sequence[str] | str | None = None,
+    factor: Sequence[float] | float | None = None,
+    controls: bool = False,
     limit: Positive[int] | None = None,
     seed: Seed = 0,
     budget: Budget = 1.0,
@@ -82,15 +87,16 @@ def run_sweep(
 
     >>> run_sweep(model, data, "grid", limit=200).results.nsmallest(5, "f1_delta")
     """
-    task = Task.of(as_model(model), load_data(data), windows, decoding)
-    narrowing: Sequence[Any] = layers, heads, zones
-    conditions = list_conditions(sweep, task.model.anatomy, *narrowing)
+    task = Task.of(as_model(model), load_data(data), windows, decoding, seed)
+    choices: Any = {"window": window, "op": op, "factor": factor, "controls": controls}
+    conditions = list_conditions(sweep, task.anatomy, layers, heads, zones, **choices)
     examples = task.data.sample(limit, seed)
-    masks = fingerprint_masks(conditions, task.model, task.windowing, examples)
-    warn_of_empty_masks(conditions, task.model, task.windowing, examples)
-    header = _describe(task, seed)
+    masks = fingerprint_masks(conditions, task, examples)
+    warn_of_empty_masks(conditions, task, examples)
+    header = _describe(task, conditions)
     asked = {"limit": limit, "budget": budget}
     job = [header.identity, [each.to_json() for each in conditions], masks, asked]
+    job += [header.spans] * bool(header.spans)
     title = sweep if isinstance(sweep, str) else "conditions"
     folder = job_folder(out, [task.model.name, task.data.name, title], job)
     config = {**header.config, **asked, "out": str(folder), "effort": vars(effort)}
@@ -141,10 +147,10 @@ def evaluate(
     return score_baseline(task, examples, effort, progress)
 
 
-def _describe(task: Task, seed: int) -> Header:
+def _describe(task: Task, conditions: Sequence[Condition]) -> Header:
     model, data, trained = task.model, task.data, task.model.network.trained_mask
     mask, anatomy = trained.to_json() if trained.parts else None, model.anatomy
-    shared = {"seed": seed, "precision": model.network.precision, "language": data.language}
+    shared = {"seed": task.seed, "precision": model.network.precision, "language": data.language}
     return Header(
         identity=flatten(
             model=model.fingerprint,
@@ -166,5 +172,6 @@ def _describe(task: Task, seed: int) -> Header:
         ),
         data=DataFacts(data.name, data.language, len(data), task.metric.name, len(data.skipped)),
         labels=Labels(model.name, data.name, trained.name if mask else "none"),
+        spans={name: data.span_fingerprint(name) for each in conditions for name in each.spans},
         **describe_software(),
     )

@@ -11,18 +11,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Bool, Float, Int, UInt8
+from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from mrcjax.models.arithmetic import QUIET, Linear, Noise, exponentials, product
-from mrcjax.models.blocks import Masks
+from mrcjax.models.attention import Masks
 from mrcjax.models.lstm import BiLSTM
 from mrcjax.models.network import PLAIN, Backward, Forward, Network, named_weights
 from mrcjax.prompts.windows import Role, has_role
 from mrcjax.prompts.words import CHARACTERS, ENTITY, WORD, WORD_LENGTH
 from mrcjax.settings import BiDAF
-from mrcjax.zones.conditions import BASELINE, Anatomy
-from mrcjax.zones.masks import VERY_LOW, apply_masks
-from mrcjax.zones.zones import Zone
+from mrcjax.zones.anatomy import Anatomy
+from mrcjax.zones.conditions import BASELINE
+from mrcjax.zones.masks import VERY_LOW, Sides, apply_masks
+from mrcjax.zones.zones import EVERY, Zone
 
 Encoded = Float[Array, "token 2*hidden"]
 _ACROSS = Zone("q2p", Role.QUESTION, Role.PASSAGE), Zone("p2q", Role.PASSAGE, Role.QUESTION)
@@ -114,13 +115,14 @@ class AttentionFlow(nnx.Module):
         return product("td,jd->tj", h, x, self.precision) + (x * self.passage[...]).sum(-1)[:, None]
 
     def __call__(
-        self, x: Encoded, roles: UInt8[Array, " token"], masks: Masks
+        self, x: Encoded, roles: UInt32[Array, " token"], masks: Masks
     ) -> tuple[Float[Array, "token 8*hidden"], Float[Array, "row col"]]:
         """G = [h; ũ; h∘ũ; h∘h̃] in the passage's rows, and the softmax of each row of the map."""
         in_passage, in_question = has_role(roles, Role.PASSAGE), has_role(roles, Role.QUESTION)
         p2q, similarity = in_passage[:, None] & in_question, self.similarity(x)
         both_ways = jnp.where(p2q, similarity, similarity.T)
-        (scores,), (hidden,) = apply_masks(both_ways[None], ~(p2q | p2q.T)[None], roles, masks)
+        treated = apply_masks(both_ways[None], ~(p2q | p2q.T)[None], Sides.square(roles), masks)
+        (scores,), (hidden,) = treated.scores, treated.hidden
 
         weights, total = exponentials(scores, hidden)
         attention = weights / total
@@ -178,13 +180,13 @@ class BiDAFNetwork(Network):
     def read(
         self,
         ids: Int[Array, "token field"],
-        roles: UInt8[Array, " token"],
+        roles: UInt32[Array, " token"],
         masks: Masks,
         noise: Noise = QUIET,
         backward: Backward = PLAIN,
         maps: bool = False,
     ) -> Forward:
-        texts, in_passage = roles & ~np.uint8(Role.ANSWER), has_role(roles, Role.PASSAGE)
+        texts, in_passage = roles & EVERY.value, has_role(roles, Role.PASSAGE)
         recur = jax.checkpoint(Recurrence.__call__) if backward.remat else Recurrence.__call__
         x = recur(self.contextual, self.embed(ids, noise.at(0)), texts, noise.at(1))
         merged, attention = self.flow(x, roles, [mask[0] for mask in masks])

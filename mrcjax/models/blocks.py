@@ -1,6 +1,5 @@
 """One transformer layer, in the steps that the fast engine and the screen run one by one."""
 
-import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
@@ -8,21 +7,14 @@ from typing import Any, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, ArrayLike, Float, Int, UInt8
+from jaxtyping import Array, ArrayLike, Float, Int, UInt32
 
 from mrcjax.errors import check_choice
 from mrcjax.models.architecture import Architecture
-from mrcjax.models.arithmetic import QUIET, Linear, Noise, exponentials, product
-from mrcjax.zones.masks import Hiding, Mask, apply_masks
+from mrcjax.models.arithmetic import QUIET, Linear, Noise, product
+from mrcjax.models.attention import Attention, Maps, Masks, Outputs, Projections
 
 States = Float[Array, "token width"]
-Projections = Float[Array, "token 3 head depth"]
-Outputs = Float[Array, "token head depth"]
-Maps = Float[Array, "head row col"]
-Masks = Sequence[Mask | Hiding]
-
-#: In longer windows the heads take turns, so that only one map is in memory.
-_LONGEST_AT_ONCE = 1024
 
 
 def _exact_gelu(x: Array) -> Array:
@@ -55,54 +47,6 @@ class LayerNorm(nnx.LayerNorm):
 def layer_norm(shape: Architecture, width: int | None = None) -> LayerNorm:
     options: Any = {"epsilon": shape.epsilon, "use_bias": shape.norm_bias, "rngs": nnx.Rngs(0)}
     return LayerNorm(width or shape.width, use_fast_variance=False, **options)
-
-
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class Attention:
-    """The one step in which tokens meet, with what the architecture itself hides or adds."""
-
-    precision: str = dataclasses.field(metadata={"static": True})
-    dropout: float = dataclasses.field(metadata={"static": True})
-    radius: Int[ArrayLike, ""] | None
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether it is a scaled dot product over all tokens, which a fused kernel offers."""
-        return type(self) is Attention and self.radius is None
-
-    def of_head(self, head: Int[Array, ""]) -> Self:
-        """For the projections and masks of that head alone."""
-        return self
-
-    def scores(
-        self, query: Float[Array, "head row depth"], key: Float[Array, "head col depth"]
-    ) -> Maps:
-        return product("hrd,hcd->hrc", query * query.shape[-1] ** -0.5, key, self.precision)
-
-    def __call__(
-        self, qkv: Projections, roles: UInt8[Array, " token"], masks: Masks, noise: Noise = QUIET
-    ) -> tuple[Outputs, Maps]:
-        if len(roles) > _LONGEST_AT_ONCE and qkv.shape[2] > 1:
-            return self._in_turns(qkv, roles, masks, noise)
-        query, key, value = qkv.transpose(1, 2, 0, 3)
-        absent, place = (roles == 0)[None, None], jnp.arange(len(roles))
-        if self.radius is not None:
-            absent |= abs(place[:, None] - place) > self.radius
-        weights, total = exponentials(*apply_masks(self.scores(query, key), absent, roles, masks))
-        outputs = product("hrc,hcd->hrd", noise.drop(weights, self.dropout), value, self.precision)
-        return (outputs / total).astype(qkv.dtype).swapaxes(0, 1), weights / total
-
-    def _in_turns(
-        self, qkv: Projections, roles: UInt8[Array, " token"], masks: Masks, noise: Noise
-    ) -> tuple[Outputs, Maps]:
-        def one(head: Array) -> tuple[Array, Array]:
-            own = [mask[head][None] for mask in masks]
-            output, weights = self.of_head(head)(qkv[:, :, head, None], roles, own, noise.at(head))
-            return output[:, 0], weights[0]
-
-        outputs, maps = jax.lax.map(jax.checkpoint(one), jnp.arange(qkv.shape[2]))
-        return outputs.swapaxes(0, 1), maps
 
 
 class Place(NamedTuple):
@@ -172,7 +116,7 @@ class Block(nnx.Module):
         return noise.drop(change, self.shape.hidden_dropout)
 
     def __call__(
-        self, x: States, roles: UInt8[Array, " token"], masks: Masks, noise: Noise = QUIET
+        self, x: States, roles: UInt32[Array, " token"], masks: Masks, noise: Noise = QUIET
     ) -> tuple[States, Maps]:
         qkv = self.project(x, jnp.arange(len(x)))
         outputs, maps = self.attention(noise.at(3))(qkv, roles, masks, noise.at(0))

@@ -13,24 +13,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Float, Int, UInt8
+from jaxtyping import Array, Float, Int, UInt32
 
 from mrcjax.errors import InputError
 from mrcjax.models.architecture import Architecture, Entries, entry, require
 from mrcjax.models.arithmetic import QUIET, Linear, Noise, product
+from mrcjax.models.attention import Attention, Maps, Outputs, Projections
 from mrcjax.models.bert import BERT
-from mrcjax.models.blocks import (
-    Attention,
-    Block,
-    Maps,
-    Outputs,
-    Place,
-    Projections,
-    Stack,
-    States,
-    activation,
-    layer_norm,
-)
+from mrcjax.models.blocks import Block, Place, Stack, States, activation, layer_norm
 from mrcjax.models.encoder import Embedding, Encoder, LinearHead
 from mrcjax.values import NonNegative
 
@@ -124,7 +114,7 @@ class ConvolvingEmbedding(Embedding):
     def __call__(
         self,
         ids: Int[Array, " token"],
-        roles: UInt8[Array, " token"],
+        roles: UInt32[Array, " token"],
         positions: Int[Array, " token"],
         noise: Noise = QUIET,
     ) -> States:

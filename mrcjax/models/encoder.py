@@ -8,14 +8,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Float, Int, UInt8
+from jaxtyping import Array, Float, Int, UInt32
 
 from mrcjax.models.architecture import Architecture, Family
 from mrcjax.models.arithmetic import QUIET, Linear, Noise
-from mrcjax.models.blocks import Block, Maps, Masks, Place, Stack, States, layer_norm
+from mrcjax.models.attention import Maps, Masks
+from mrcjax.models.blocks import Block, Place, Stack, States, layer_norm
 from mrcjax.models.network import PLAIN, Backward, Forward, Network, named_weights, with_weights
 from mrcjax.prompts.windows import Role, has_role
-from mrcjax.zones.conditions import BASELINE, Anatomy
+from mrcjax.zones.anatomy import Anatomy
+from mrcjax.zones.conditions import BASELINE
 
 
 class Embedding(nnx.Module):
@@ -34,7 +36,7 @@ class Embedding(nnx.Module):
     def __call__(
         self,
         ids: Int[Array, " token"],
-        roles: UInt8[Array, " token"],
+        roles: UInt32[Array, " token"],
         positions: Int[Array, " token"],
         noise: Noise = QUIET,
     ) -> States:
@@ -91,7 +93,7 @@ class Encoder(Network):
     def read(
         self,
         ids: Int[Array, " token"],
-        roles: UInt8[Array, " token"],
+        roles: UInt32[Array, " token"],
         masks: Masks,
         noise: Noise = QUIET,
         backward: Backward = PLAIN,

@@ -22,7 +22,7 @@ from mrcjax.models.in_memory import TransformersModel, TransformersTokenizer
 from mrcjax.models.model import FORMAT, Model, ModelRecord
 from mrcjax.settings import BiDAF
 from mrcjax.values import checked, checks_arguments, from_record
-from mrcjax.zones.conditions import Condition
+from mrcjax.zones.parsing import stored_condition
 
 #: What a job takes as its model.
 ModelSource = Model | PathLike | TransformersModel
@@ -123,7 +123,7 @@ def _describe(
         segment_ids = record.segment_ids if segment_ids is None else segment_ids
         model = describe(name, config, files, precision, segment_ids, record.bare_tokenizer)
         try:
-            model = model.adding_mask(Condition.from_json(record.mask))
+            model = model.adding_mask(stored_condition(record.mask))
         except (InputError, KeyError) as error:
             raise InputError(f"The mask in its {RECORD} is damaged: {error}") from error
     return dataclasses.replace(model, training=record.training)

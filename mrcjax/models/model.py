@@ -11,6 +11,7 @@ import numpy as np
 import safetensors.numpy
 
 from mrcjax.data.examples import Example
+from mrcjax.data.language import guess_language
 from mrcjax.errors import InputError
 from mrcjax.files import PathLike, as_path, write_json, write_whole
 from mrcjax.identity import digest
@@ -19,7 +20,9 @@ from mrcjax.models.network import Network, named_weights
 from mrcjax.prompts.pairs import PairPrompt, Windowing
 from mrcjax.prompts.windows import Tokenizer, Window
 from mrcjax.values import checked
-from mrcjax.zones.conditions import BASELINE, Anatomy, Condition, parse_condition
+from mrcjax.zones.anatomy import Anatomy
+from mrcjax.zones.conditions import BASELINE, Condition
+from mrcjax.zones.parsing import parse_condition
 
 FORMAT = 1
 #: Shows a tokenizer's treatment of case, accents, Chinese and spaces.
@@ -83,7 +86,9 @@ class Model:
     def windows(self, example: Example, windowing: Windowing | None = None) -> list[Window]:
         """What the network reads of an example."""
         windowing = checked(Windowing | None, windowing, "windowing")
-        return next(self.prompt(windowing or Windowing()).windows([example]))
+        windows = next(self.prompt(windowing or Windowing()).windows([example]))
+        language = guess_language([example.passage])
+        return [dataclasses.replace(each, language=language) for each in windows]
 
     def without_mask(self) -> "Model":
         """The same weights, with nothing hidden."""
@@ -99,6 +104,8 @@ class Model:
         if mask in (None, "none"):
             return self
         added = parse_condition(mask, self.anatomy)
+        if any(part.operation.op != "hide" for part in added.parts):
+            raise InputError(f"The mask {added.name!r} cannot be trained with: it does not hide.")
         if added.function or added.needs_answer:
             raise InputError(
                 f"The mask {added.name!r} cannot be trained with: a saved model can neither hold "

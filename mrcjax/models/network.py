@@ -8,13 +8,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, UInt8
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, UInt32
 
 from mrcjax.models.arithmetic import QUIET, Noise
-from mrcjax.models.blocks import Masks, Stack
+from mrcjax.models.attention import Masks
+from mrcjax.models.blocks import Stack
 from mrcjax.readouts.readout import Readout
 from mrcjax.readouts.spans import SpanReadout
-from mrcjax.zones.conditions import Anatomy, Condition
+from mrcjax.zones.anatomy import Anatomy
+from mrcjax.zones.conditions import Condition
 from mrcjax.zones.masks import Hiding, Mask, ScoreRules, dense_mask
 
 
@@ -58,7 +60,7 @@ class Network(nnx.Module):
     def __call__(
         self,
         ids: Int[ArrayLike, "token ..."],
-        roles: UInt8[ArrayLike, " token"],
+        roles: UInt32[ArrayLike, " token"],
         mask: Bool[ArrayLike, "#layer #head #row #col"] | None = None,
         rules: ScoreRules | None = None,
     ) -> Float[Array, "token edge"]:
@@ -68,7 +70,7 @@ class Network(nnx.Module):
     def attention(
         self,
         ids: Int[ArrayLike, "token ..."],
-        roles: UInt8[ArrayLike, " token"],
+        roles: UInt32[ArrayLike, " token"],
         mask: Bool[ArrayLike, "#layer #head #row #col"] | None = None,
         rules: ScoreRules | None = None,
     ) -> Float[Array, "layer head row col"]:
@@ -78,9 +80,9 @@ class Network(nnx.Module):
 
     def masks(
         self, roles: Any, mask: Any = None, rules: ScoreRules | None = None
-    ) -> tuple[UInt8[Array, " token"], list[Mask]]:
+    ) -> tuple[UInt32[Array, " token"], list[Mask]]:
         """The roles, and all that applies to their window: the trained mask, then the given one."""
-        roles = jnp.asarray(roles, jnp.uint8)
+        roles = jnp.asarray(roles, jnp.uint32)
         masks = []
         if self.trained_mask.parts:
             trained = Hiding.of(self.trained_mask, self.anatomy)
@@ -96,7 +98,7 @@ class Network(nnx.Module):
     def read(
         self,
         ids: Int[Array, "token ..."],
-        roles: UInt8[Array, " token"],
+        roles: UInt32[Array, " token"],
         masks: Masks,
         noise: Noise = QUIET,
         backward: Backward = PLAIN,

@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
-from jaxtyping import Bool, Float, Int, UInt8
+from jaxtyping import Bool, Float, Int, UInt32
 
 from mrcjax.data.examples import Example
+from mrcjax.data.spans import BUILT_IN, lies_in_question, ranges
 
 
 class Role(enum.IntFlag):
-    """What a token is. Padding is 0, and an `ANSWER` token is `PASSAGE` as well."""
+    """What a token is. Padding is 0. `ANSWER` and `FIRST` stand only beside another role."""
 
     CLS = 1
     QUESTION = 2
@@ -20,6 +21,10 @@ class Role(enum.IntFlag):
     PASSAGE = 8
     END_SEP = 16
     ANSWER = 32
+    #: In a language model's window: what follows the prompt's last slot, and the other fixed text.
+    RESPONSE = 64
+    TEMPLATE = 128
+    FIRST = 256
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,14 +59,34 @@ class Window:
     example: Example
     tokens: list[str]
     ids: Int[np.ndarray, "token ..."]
-    roles: UInt8[np.ndarray, " token"]
+    roles: UInt32[np.ndarray, " token"]
     #: Characters of the question for its tokens, of the whole passage for the passage's.
     offsets: Int[np.ndarray, "token 2"]
     #: First and last token of the gold answer, if the window holds all of it.
     gold: tuple[int, int] | None
+    #: Of the data. It decides what `question_word` and `answer_sentence` are.
+    language: str = "en"
+    #: How many of the tokens, at the end, are blanks for a language model's answer.
+    room: int = 0
 
     def __len__(self) -> int:
         return len(self.roles)
+
+    @property
+    def prompt_length(self) -> int:
+        return len(self) - self.room
+
+    @property
+    def spans(self) -> dict[str, Bool[np.ndarray, " token"]]:
+        """The tokens of the example's named spans, and of the built-in ones."""
+        return {name: self.span(name) for name in (*self.example.spans, *BUILT_IN)}
+
+    def span(self, name: str) -> Bool[np.ndarray, " token"]:
+        """The tokens that overlap a named span. None do where the example lacks it."""
+        starts, ends = np.reshape(ranges(self.example, name, self.language), (-1, 2)).T
+        overlaps = ((self.offsets[:, 1:] > starts) & (self.offsets[:, :1] < ends)).any(1)
+        role = Role.QUESTION if lies_in_question(name) else Role.PASSAGE
+        return overlaps & has_role(self.roles, role)
 
     def text(self, start: int, end: int) -> str:
         """The passage from one token to another, as it was written."""
@@ -106,5 +131,5 @@ def round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
 
 
-def has_role(roles: UInt8[Any, " token"], role: Role) -> Bool[Any, " token"]:
+def has_role(roles: UInt32[Any, " token"], role: Role) -> Bool[Any, " token"]:
     return (roles & role.value) != 0

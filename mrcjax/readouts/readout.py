@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from jaxtyping import Array, Float, Int, UInt8
+from jaxtyping import Array, Float, Int, UInt32
 
 from mrcjax.data.examples import Example
 from mrcjax.data.metrics import Metric
@@ -14,7 +14,7 @@ from mrcjax.prompts.windows import Role, Tokenizer, Window
 from mrcjax.settings import Decoding
 
 Logits = Float[Array, "token logit"]
-Roles = UInt8[Array, " token"]
+Roles = UInt32[Array, " token"]
 #: What `read` gave for an example's windows.
 Found = Float[np.ndarray, "window condition field"]
 

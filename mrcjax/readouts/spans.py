@@ -71,22 +71,26 @@ class SpanReadout(Readout):
             )
         best = scores.argmax(0), np.arange(scores.shape[1])
         score = scores[best]
-        is_empty = score < VERY_LOW / 2
-        if self.decoding.no_answer:
-            no_answer_score = no_answer_scores.min(0)
-            is_empty |= no_answer_score > score + self.decoding.threshold
-            score = np.where(is_empty, no_answer_score, score)
-        places = np.where(is_empty, -1, [best[0], starts[best], ends[best]]).astype(int)
+        places = np.where(score < VERY_LOW / 2, -1, [best[0], starts[best], ends[best]]).astype(int)
         # Most conditions leave the answer alone, so each distinct one is cut and scored once.
         distinct, which = np.unique(places.T, axis=0, return_inverse=True)
         texts = [windows[at].text(start, end) if at >= 0 else "" for at, start, end in distinct]
         em, f1 = np.array([self.metric(text, example.answers) for text in texts], float)[which].T
+        span = {"answer": np.array(texts, object)[which], "score": score, "em": em, "f1": f1}
+        gold = {"gold_logprob": np.fmax.reduce(gold_logprobs, 0)}
+        if not self.decoding.no_answer:
+            return span | gold
+        no_answer_score = no_answer_scores.min(0)
+        abstains = (places[0] < 0) | (no_answer_score > score + self.decoding.threshold)
+        empty = "", no_answer_score, *self.metric("", example.answers)
         return {
-            "answer": np.array(texts, object)[which],
-            "score": score,
-            "em": em,
-            "f1": f1,
-            "gold_logprob": np.fmax.reduce(gold_logprobs, 0),
+            **{
+                name: np.where(abstains, own, span[name])
+                for name, own in zip(span, empty, strict=True)
+            },
+            **{f"span_{name}": values for name, values in span.items()},
+            "no_answer_score": no_answer_score,
+            **gold,
         }
 
     def as_gold(self, windows: Sequence[Window], found: Found) -> tuple[Example, int]:

@@ -9,7 +9,8 @@ from typing import Any
 from mrcjax.errors import InputError
 from mrcjax.store.pieces import Stage, extent, is_whole
 from mrcjax.values import Budget, MaybeBlank, NonNegative, Positive, Seed, checked, from_record
-from mrcjax.zones.conditions import BASELINE, Anatomy, Condition, parse_condition
+from mrcjax.zones.conditions import BASELINE, Condition
+from mrcjax.zones.parsing import stored_condition
 
 FORMAT = 1
 Label = MaybeBlank | float | bool | None
@@ -24,6 +25,8 @@ class ModelFacts:
     trained_mask: Mapping[str, Any] | None = None
     #: The identity of the training that made the model, where that is known.
     training: Mapping[str, Any] | None = None
+    #: A language model's template.
+    prompt: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,6 +89,8 @@ class Header:
     sampling: SamplingFacts = SamplingFacts()
     #: By condition, the fingerprint of the masks that its function made of the run's examples.
     masks: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    #: By name, the fingerprint of each span that the conditions use.
+    spans: Mapping[str, str] = dataclasses.field(default_factory=dict)
     #: As `Condition.to_json` gives them.
     conditions: Sequence[Mapping[str, Any]] = ()
     #: The run's schedule, under the key that folders store it by.
@@ -133,8 +138,9 @@ def _checked_conditions(header: Header) -> list[Condition]:
     for name in ("model", "data", "precision"):
         checked(str | None, header.identity.get(name), f"identity.{name}")
     names = [checked(str, each.get("name"), "A condition's name") for each in header.conditions]
-    anatomy = Anatomy(header.model.layers, header.model.heads)
-    conditions = [parse_condition(Condition.from_json(each), anatomy) for each in header.conditions]
+    conditions = list(map(stored_condition, header.conditions))
+    for part in (part for each in conditions for part in each.parts):
+        part.check_places(header.model.layers, header.model.heads)
     if conditions[:1] != [BASELINE] or len(set(names)) < len(names):
         raise InputError("conditions must begin with the baseline, and hold each name once.")
     examples, covered = extent(header.plan) if is_whole(header.plan) else (0, 0)

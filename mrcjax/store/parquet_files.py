@@ -24,6 +24,12 @@ ANSWERS = pa.schema(
         ("f1", pa.float64()),
         ("gold_logprob", pa.float64()),
         ("probability", pa.float64()),
+        ("span_answer", pa.string()),
+        ("span_score", pa.float64()),
+        ("span_em", pa.float64()),
+        ("span_f1", pa.float64()),
+        ("no_answer_score", pa.float64()),
+        ("attention", pa.float64()),
     ]
 )
 EXAMPLE_COLUMNS = {
@@ -67,6 +73,11 @@ def read_table(
     except (OSError, ValueError, KeyError, pa.ArrowException):
         return None
     return table
+
+
+def conformed(table: pa.Table) -> pa.Table:
+    """A piece's rows, with nulls in the columns that its format lacked."""
+    return pa.concat_tables([ANSWERS.empty_table(), table], promote_options="permissive")
 
 
 def notes_of(table: pa.Table) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from mrcjax.errors import InputError
 from mrcjax.files import NewerFormat, PathLike, as_path, read_versioned
 from mrcjax.identity import digest
 from mrcjax.store.header import FORMAT, Header, read_conditions, read_header
-from mrcjax.store.parquet_files import ANSWERS, read_table
+from mrcjax.store.parquet_files import ANSWERS, conformed, read_table
 from mrcjax.store.pieces import Piece, Stage, extent
 from mrcjax.values import checks_arguments
 from mrcjax.zones.conditions import Condition
@@ -104,7 +104,7 @@ class Run:
 
     def answers(self) -> pd.DataFrame:
         """One row per decoded condition and example."""
-        tables = [table.cast(ANSWERS) for _, table in self.read_pieces()]
+        tables = [conformed(table) for _, table in self.read_pieces()]
         return pa.concat_tables([ANSWERS.empty_table(), *tables]).to_pandas()
 
     def scores(self) -> RunScores:

@@ -9,12 +9,15 @@ from typing import Any
 
 from mrcjax.config.fields import Config
 from mrcjax.config.overrides import dotted, override
+from mrcjax.config.sweep_choice import shaping
 from mrcjax.errors import InputError, check_choice
 from mrcjax.jobs.folders import folder_name
 from mrcjax.models.loading import is_fine_tuned
 from mrcjax.prompts.pairs import Windowing
 from mrcjax.study.entries import DatasetEntry, ModelEntry, as_list, dataset_entries, model_entries
-from mrcjax.zones.conditions import Anatomy, Condition, parse_condition
+from mrcjax.zones.anatomy import Anatomy
+from mrcjax.zones.conditions import Condition
+from mrcjax.zones.parsing import parse_condition
 from mrcjax.zones.sweeps import list_conditions
 
 #: Epochs, batch size and learning rate.
@@ -37,9 +40,9 @@ class JobRun:
     def conditions(self, anatomy: Anatomy) -> list[Condition]:
         choice, parts = self.config.sweep, list[Any]()
         for each in self.sweeps:
-            narrowing = choice.layers, choice.heads, choice.zones
-            parts += list_conditions(each, anatomy, *narrowing) if isinstance(each, str) else [each]
-        return list_conditions(parts, anatomy)
+            is_named = isinstance(each, str)
+            parts += list_conditions(each, anatomy, **shaping(choice)) if is_named else [each]
+        return list_conditions(parts, anatomy, controls=choice.controls)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int, UInt8, UInt32
+from jaxtyping import Float, Int, UInt32
 
 from mrcjax.data.examples import Example
 from mrcjax.errors import InputError
@@ -22,7 +22,7 @@ _POOL = 32
 
 class Batch(NamedTuple):
     ids: Int[Any, "*window_and_token"]
-    roles: UInt8[Any, "*window token"]
+    roles: UInt32[Any, "*window token"]
     labels: Int[Any, "*window target"]
     #: Each window's share of the loss. 0 for those that only fill an epoch's last batch.
     shares: Float[Any, "*window"]

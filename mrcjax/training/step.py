@@ -17,7 +17,7 @@ from mrcjax.settings import Loop, Recipe
 from mrcjax.training.batches import Batch
 from mrcjax.training.optimizers import make_optimizer, make_schedule
 from mrcjax.zones.conditions import BASELINE
-from mrcjax.zones.masks import Hiding, cells
+from mrcjax.zones.masks import Hiding, Sides, cells
 
 Weights = dict[str, Array]
 #: Bytes for activations on a CPU: it leaves room for the rest in 8 GB.
@@ -50,7 +50,8 @@ def window_loss(
     network: Network, window: Batch, dropout: bool, backward: Backward, hiding: Hiding | None
 ) -> Float[Array, ""]:
     noise = Noise(window.dropout_seeds if dropout else None)
-    given = () if hiding is None else (cells(hiding.table, window.roles), hiding.rules)
+    sides = Sides.square(window.roles)
+    given = () if hiding is None else (cells(hiding.table, sides), hiding.rules)
     logits = network.read(window.ids, *network.masks(window.roles, *given), noise, backward).logits
     return network.readout.loss(logits, window.roles, window.labels)
 

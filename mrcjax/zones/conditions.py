@@ -1,35 +1,23 @@
-"""Conditions: operations on zones in chosen layers and heads, and their JSON form."""
+"""Conditions: operations on zones in chosen layers and heads."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
-from typing import Any
+import itertools
+from collections.abc import Iterable
+from typing import Any, Literal
 
-from mrcjax.errors import InputError, unknown
+import numpy as np
+from jaxtyping import Bool
+
+from mrcjax.errors import InputError
 from mrcjax.prompts.windows import Role
-from mrcjax.values import checked
-from mrcjax.zones.operations import HIDE, OPERATIONS, Function, Level, MaskFunction, Operation
-from mrcjax.zones.zones import EVERY, ZONES, Zone, parse_zone
+from mrcjax.zones.anatomy import Anatomy
+from mrcjax.zones.operations import HIDE, RANKS, Function, MaskFunction, Mean, Operation
+from mrcjax.zones.zones import EVERY, Zone
 
-_WHERE = ("zone", "layers", "heads")
+#: A layer, and a head in it.
+Head = tuple[int, int]
 #: Where a function may hide.
 _CUSTOM = Zone("custom", EVERY, EVERY)
-
-
-@dataclasses.dataclass(frozen=True)
-class Anatomy:
-    """What a model has that a condition can name."""
-
-    layers: int
-    heads: int
-    zones: tuple[str, ...] = tuple(ZONES)
-    #: Outside these cells it never attends.
-    attends: tuple[Zone, ...] = dataclasses.field(default=(ZONES["head"],), repr=False)
-    #: For each layer, how far from itself a token attends. Empty where no layer has a limit.
-    radii: tuple[int, ...] = ()
-
-    def has(self, zone: Zone) -> bool:
-        is_built_in = zone.name in ZONES
-        return zone.name in self.zones if is_built_in else any(map(zone.overlaps, self.attends))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,6 +28,10 @@ class Part:
     layers: tuple[int, ...] | None = None
     heads: tuple[int, ...] | None = None
     operation: Operation = HIDE
+    #: Single heads, in place of `layers` and `heads`.
+    at: tuple[Head, ...] = ()
+    #: Those that are spared.
+    keep: tuple[Head, ...] = ()
 
     @property
     def name(self) -> str:
@@ -47,21 +39,31 @@ class Part:
         for noun, chosen in (("layer", self.layers), ("head", self.heads)):
             if chosen is not None:
                 words += [noun + "s" * (len(chosen) > 1), *map(str, chosen)]
+        for word, heads in (("at", self.at), ("keeping", self.keep)):
+            words += [word, *(f"{layer}.{head}" for layer, head in heads)] if heads else []
         return " ".join([*words, self.operation.name]).strip()
 
-    def to_json(self) -> dict[str, Any]:
-        axes = {"layers": self.layers, "heads": self.heads}
-        key, value = self.operation.key, self.operation.value
-        where = {noun: list(chosen) for noun, chosen in axes.items() if chosen is not None}
-        return {"zone": self.zone.to_json(), **where, **({key: value} if key else {})}
+    def places(self, layers: int, heads: int) -> Bool[np.ndarray, "layer head"]:
+        """Where it acts, in a model of that size."""
+        chosen = np.zeros((layers, heads), bool)
+        chosen[np.ix_(self.layers or range(layers), self.heads or range(heads))] = not self.at
+        for place in (*self.at, *self.keep):
+            chosen[place] = place not in self.keep
+        return chosen
 
-    def check(self, anatomy: Anatomy) -> None:
-        if not anatomy.has(self.zone):
-            known = " and ".join(anatomy.zones)
-            raise InputError(f"This model has no zone {self.zone.name!r}, only {known}.")
-        axes = (("layer", self.layers, anatomy.layers), ("head", self.heads, anatomy.heads))
-        for noun, chosen, count in axes:
-            for index in chosen or ():
+    def to_json(self) -> dict[str, Any]:
+        axes = {"layers": self.layers, "heads": self.heads, "at": self.at, "keep": self.keep}
+        where = {noun: np.array(chosen).tolist() for noun, chosen in axes.items() if chosen}
+        return {"zone": self.zone.to_json(), **where, **self.operation.to_json()}
+
+    def indices(self, axis: int) -> tuple[int, ...] | None:
+        """The layers (0) or the heads (1) that it names."""
+        listed = tuple(sorted({place[axis] for place in self.at}))
+        return listed or (self.layers, self.heads)[axis]
+
+    def check_places(self, layers: int, heads: int) -> None:
+        for axis, (noun, count) in enumerate((("layer", layers), ("head", heads))):
+            for index in (*(self.indices(axis) or ()), *(place[axis] for place in self.keep)):
                 if not 0 <= index < count:
                     raise InputError(
                         f"{noun.capitalize()} {index} is out of range in {self.name!r}: "
@@ -70,15 +72,28 @@ class Part:
 
 
 @dataclasses.dataclass(frozen=True)
+class Control:
+    """Makes a condition the random control of another, which has the same parts."""
+
+    of: str
+    #: What is drawn anew for each example: the heads in each layer, or the spans' tokens.
+    draws: Literal["heads", "tokens"]
+
+
+@dataclasses.dataclass(frozen=True)
 class Condition:
     """All its parts at once."""
 
     name: str
     parts: tuple[Part, ...] = ()
+    control: Control | None = None
 
     @classmethod
-    def of_function(cls, name: str, function: MaskFunction | None) -> "Condition":
-        return cls(name, (Part(_CUSTOM, operation=Function(mask=function)),))
+    def of_function(
+        cls, name: str, function: MaskFunction | None, operation: Operation = HIDE, **where: Any
+    ) -> "Condition":
+        acting = Function(operation if operation != HIDE else None, function)
+        return cls(name, (Part(_CUSTOM, operation=acting, **where),))
 
     @property
     def custom(self) -> bool:
@@ -93,107 +108,64 @@ class Condition:
     def needs_answer(self) -> bool:
         return any((part.zone.rows | part.zone.cols) & Role.ANSWER for part in self.parts)
 
+    @property
+    def spans(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for part in self.parts for name in part.zone.spans))
+
+    def draws(self, what: str) -> bool:
+        return self.control is not None and self.control.draws == what
+
     def joined(self, other: "Condition") -> "Condition":
         name = f"{self.name} + {other.name}" if self.parts else other.name
         return Condition(name, self.parts + other.parts)
 
+    def check(self, anatomy: Anatomy) -> None:
+        size = anatomy.layers, anatomy.heads
+        for part in self.parts:
+            anatomy.check(part.zone, part.operation)
+            part.check_places(*size)
+        means = [part for part in self.parts if isinstance(part.operation, Mean)]
+        for one, two in itertools.combinations(means, 2):
+            if one.zone.overlaps(two.zone) and (one.places(*size) & two.places(*size)).any():
+                raise InputError(
+                    f"In {self.name!r}, two parts may put a mean in place of the same cells. "
+                    "Give one part a zone that holds both."
+                )
+
     def to_json(self) -> dict[str, Any]:
         if self.custom:
-            return {"name": self.name, "custom": self.custom}
-        if len(self.parts) == 1:
-            return {"name": self.name, **self.parts[0].to_json()}
-        return {"name": self.name, "parts": [part.to_json() for part in self.parts]}
-
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "Condition":
-        """The inverse of `to_json`. What users write goes through `parse_condition`."""
-        if "custom" in stored:
-            return cls.of_function(stored["name"], None)
-        return cls(stored["name"]) if stored.get("parts") == [] else parse_condition(stored)
+            stored = {"custom": True, **self.parts[0].to_json()}
+            del stored["zone"]
+        elif len(self.parts) == 1:
+            stored = self.parts[0].to_json()
+        else:
+            stored = {"parts": [part.to_json() for part in self.parts]}
+        control = {"control": vars(self.control)} if self.control else {}
+        return {"name": self.name, **stored, **control}
 
     def columns(self) -> dict[str, Any]:
         """How a table of results describes this condition."""
 
-        def listed(chosen: Iterable[tuple[int, ...] | None]) -> str:
-            texts = ("all" if each is None else " ".join(map(str, each)) for each in chosen)
+        def joined(texts: Iterable[str]) -> str:
             return " + ".join(dict.fromkeys(texts))
 
-        placed, stored = () if self.custom else self.parts, self.to_json()
+        def listed(axis: int) -> str:
+            chosen = [part.indices(axis) for part in self.parts]
+            if self.custom and chosen == [None]:
+                return ""
+            return joined("all" if each is None else " ".join(map(str, each)) for each in chosen)
+
+        factors = {part.operation.factor for part in self.parts}
         return {
             "condition": self.name,
-            "zone": " + ".join(dict.fromkeys(part.zone.name for part in self.parts)),
-            "layers": listed(part.layers for part in placed),
-            "heads": listed(part.heads for part in placed),
-            **{key: stored.get(key) for key in OPERATIONS},
+            "zone": joined(part.zone.name for part in self.parts),
+            "layers": listed(0),
+            "heads": listed(1),
+            **{key: self.to_json().get(key) for key in RANKS},
+            "op": joined(part.operation.op for part in self.parts),
+            "factor": factors.pop() if len(factors) == 1 else None,
+            "control_of": self.control.of if self.control else None,
         }
 
 
 BASELINE = Condition("baseline")
-
-
-def parse_condition(spec: Any, anatomy: Anatomy | None = None) -> Condition:
-    """A zone's name, a mask function, or an entry of a conditions file."""
-    condition = _parse(spec)
-    if anatomy:
-        for part in condition.parts:
-            part.check(anatomy)
-    return condition
-
-
-def _parse(spec: Any) -> Condition:
-    if isinstance(spec, Condition):
-        return spec
-    if isinstance(spec, str):
-        spec = {"zone": spec}
-    elif callable(spec):
-        spec = {"mask": spec}
-    elif not isinstance(spec, Mapping):
-        raise InputError(f'A condition looks like {{"zone": "p2q", "layers": [0]}}, not {spec!r}.')
-    rest = dict(spec)
-    name = rest.pop("name", None)
-    if name is not None and not (isinstance(name, str) and name.strip()):
-        raise InputError(f"A condition's name must be text, not {name!r}.")
-    if set(rest) == {"mask"} and callable(rest["mask"]):
-        function = rest["mask"]
-        return Condition.of_function(name or getattr(function, "__name__", "custom"), function)
-    specs = rest.pop("parts") if "parts" in rest else None
-    if specs is not None and (rest or not isinstance(specs, list | tuple) or not specs):
-        raise InputError(f'A joint condition has only a "name" and a list of "parts": {spec!r}.')
-    parts = tuple(_parse_part(each) for each in specs or [rest])
-    return Condition(name or " + ".join(part.name for part in parts), parts)
-
-
-def _parse_part(spec: Any) -> Part:
-    spec = {"zone": spec} if isinstance(spec, str) else spec
-    if not isinstance(spec, Mapping):
-        raise InputError(f'A part looks like {{"zone": "p2q", "layers": [0]}}, not {spec!r}.')
-    for key in spec:
-        if key not in (*_WHERE, *OPERATIONS):
-            raise unknown("key of a condition", key, ("name", "parts", *_WHERE, *OPERATIONS))
-    if "zone" not in spec:
-        raise InputError(f'The condition {spec!r} names no "zone".')
-    zone = parse_zone(spec["zone"])
-    operations = [
-        kind(checked(value_type, spec[key], key))
-        for key, (kind, value_type) in OPERATIONS.items()
-        if spec.get(key) is not None
-    ]
-    keys = " or ".join(str(each.key) for each in operations)
-    if len(operations) > 1:
-        raise InputError(f"Give {keys}, not both: {spec!r}.")
-    if zone.name == "uniform":
-        if operations:
-            raise InputError(f"The zone 'uniform' levels the whole map, so it takes no {keys}.")
-        operations = [Level()]
-    layers, heads = (parse_indices(spec.get(noun), noun) for noun in ("layers", "heads"))
-    return Part(zone, layers, heads, *operations)
-
-
-def parse_indices(chosen: Any, noun: str) -> tuple[int, ...] | None:
-    """Layers or heads, in order and each once. `None` stands for all."""
-    if chosen is None or (isinstance(chosen, str) and chosen == "all"):
-        return None
-    listed = checked(int | list[int], chosen, noun)
-    if listed == []:
-        raise InputError(f"{noun} must list one or more whole numbers.")
-    return (listed,) if isinstance(listed, int) else tuple(sorted(set(listed)))

@@ -2,20 +2,43 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, UInt8
+from jaxtyping import Array, ArrayLike, Bool, Float, UInt32
 
 from mrcjax.errors import InputError
-from mrcjax.zones.conditions import Anatomy, Condition, Part, parse_condition
-from mrcjax.zones.effects import EFFECTS
-from mrcjax.zones.zones import ITSELF, ROLES
+from mrcjax.zones.anatomy import Anatomy
+from mrcjax.zones.conditions import Condition, Part
+from mrcjax.zones.controls import drawn_spans
+from mrcjax.zones.effects import EFFECTS, Treated
+from mrcjax.zones.operations import Function, Operation
+from mrcjax.zones.parsing import parse_condition
+from mrcjax.zones.zones import ITSELF
 
 #: Stands for minus infinity where that would turn into NaN.
 VERY_LOW = -1e30
+#: A table has room for one of these numbers of zones, so that few programs serve all tables.
+_ZONES_IN_A_HEAD = (4, 32)
+
+#: For each head, the `Zone.flags` of the zones that are in play there, and then zeros.
+Table = UInt32[Any, "*layer head zone 3"]
+
+
+class Sides(NamedTuple):
+    """The roles of a map's rows and columns, which need not be the same tokens."""
+
+    rows: UInt32[Any, " row"]
+    cols: UInt32[Any, " col"]
+    #: Where the two are one token.
+    itself: Bool[Any, "#row #col"]
+
+    @classmethod
+    def square(cls, roles: UInt32[ArrayLike, " token"], xp: Any = jnp) -> "Sides":
+        roles = xp.asarray(roles, np.uint32)
+        return cls(roles, roles, xp.eye(len(roles), dtype=bool))
 
 
 class _Indexable:
@@ -28,13 +51,22 @@ class _Indexable:
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Rule(_Indexable):
-    """A part of a condition that depends on the scores, such as `top_k` or `uniform`."""
+    """A part of a condition that does more than hide fixed cells, such as `top_k` or `zero`."""
 
-    #: The part's zone, empty in the layers and heads that it leaves alone.
-    table: UInt8[Any, "*layer head role"]
+    #: The part's zone, empty in the layers and heads that it leaves alone; or a function's cells.
+    table: Table | Bool[Any, "*layer head row col"]
     numbers: Float[Any, "*layer head number"]
     effect: str = dataclasses.field(metadata={"static": True})
     size: int = dataclasses.field(metadata={"static": True})
+
+    @classmethod
+    def of(cls, operation: Operation, table: Any) -> "Rule":
+        assert operation.effect
+        numbers = np.tile(np.array(operation.numbers, np.float32), (*table.shape[:2], 1))
+        return cls(table, numbers, operation.effect, operation.size)
+
+    def cells(self, sides: Sides) -> Bool[Array, "*layer head row col"]:
+        return self.table if self.table.dtype == bool else cells(self.table, sides)
 
 
 ScoreRules = tuple[Rule, ...]
@@ -45,28 +77,23 @@ ScoreRules = tuple[Rule, ...]
 class Hiding(_Indexable):
     """A whole condition as data, so that one compiled program serves many conditions."""
 
-    table: UInt8[Any, "*layer head role"]
+    table: Table
     rules: ScoreRules = ()
 
     @classmethod
     def of(cls, condition: Condition, anatomy: Anatomy) -> "Hiding":
-        table, rules = np.zeros((anatomy.layers, anatomy.heads, len(ROLES)), np.uint8), []
-        for part in () if condition.custom else condition.parts:
-            operation, placed = part.operation, place(part, anatomy)
-            if operation.effect:
-                numbers = np.tile(np.array(operation.numbers, np.float32), (*table.shape[:2], 1))
-                rules.append(Rule(placed, numbers, operation.effect, operation.size))
-            else:
-                table |= placed
-        return cls(table, tuple(sorted(rules, key=lambda rule: list(EFFECTS).index(rule.effect))))
+        parts = acting_parts(condition)
+        rules = [Rule.of(p.operation, place([p], anatomy)) for p in parts if p.operation.effect]
+        table = place([part for part in parts if not part.operation.effect], anatomy)
+        return cls(table, tuple(rules))
 
     @property
-    def layers(self) -> Bool[np.ndarray, " layer"]:
+    def heads(self) -> Bool[np.ndarray, "layer head"]:
         """Those in which it acts."""
-        return np.any([self.table, *(rule.table for rule in self.rules)], (0, 2, 3))
+        return np.any([each.table.any((-2, -1)) for each in (self, *self.rules)], 0)
 
-    def mask(self, roles: UInt8[ArrayLike, " token"]) -> "Mask":
-        return Mask(cells(self.table, roles), self.rules)
+    def mask(self, sides: Sides) -> "Mask":
+        return Mask(cells(self.table, sides), self.rules)
 
 
 @jax.tree_util.register_dataclass
@@ -77,36 +104,60 @@ class Mask(_Indexable):
     hidden: Bool[Any, "*layer head row col"]
     rules: ScoreRules = ()
 
-    def mask(self, roles: UInt8[ArrayLike, " token"]) -> "Mask":
+    def mask(self, sides: Sides) -> "Mask":
         return self
 
 
-def place(part: Part, anatomy: Anatomy) -> UInt8[np.ndarray, "layer head role"]:
-    """A part's zone in its own layers and heads."""
-    table = np.zeros((anatomy.layers, anatomy.heads, len(ROLES)), np.uint8)
-    where = np.ix_(part.layers or range(anatomy.layers), part.heads or range(anatomy.heads))
-    table[where] = part.zone.table
+def acting_parts(condition: Condition) -> list[Part]:
+    """Those on zones that change something, in the order in which they act."""
+    order = [None, *EFFECTS]
+    parts = (
+        drawn_spans(part) if condition.draws("tokens") else part
+        for part in condition.parts
+        if not (part.operation.is_idle or isinstance(part.operation, Function))
+    )
+    return sorted(parts, key=lambda part: order.index(part.operation.effect))
+
+
+def place(parts: Sequence[Part], anatomy: Anatomy) -> Table:
+    """The parts' zones, each in its own layers and heads."""
+    size = anatomy.layers, anatomy.heads
+    where: dict[tuple[int, int, int], Any] = {}
+    for part in parts:
+        flags = part.zone.flags(anatomy.spans)
+        where[flags] = where.get(flags, False) | part.places(*size)
+    most = np.max(sum(where.values(), 0))
+    if most > _ZONES_IN_A_HEAD[-1]:
+        raise InputError(f"A condition may have {_ZONES_IN_A_HEAD[-1]} zones in one head at most.")
+    table = np.zeros((*size, min(n for n in _ZONES_IN_A_HEAD if n >= most), 3), np.uint32)
+    used = np.zeros(size, int)
+    for flags, chosen in sorted(where.items(), key=lambda entry: entry[0]):
+        table[chosen, used[chosen]] = flags
+        used += chosen
     return table
 
 
-def cells(
-    table: UInt8[ArrayLike, "*map role"], roles: UInt8[ArrayLike, " token"], xp: Any = jnp
-) -> Bool[Array, "*map row col"]:
-    """The cells that a zone's table covers in a window. Padding lies in no zone."""
-    table, roles = xp.asarray(table), xp.asarray(roles, np.uint8)
-    has_role = (roles[:, None] >> xp.arange(len(ROLES), dtype=np.uint8)) & 1
-    columns = xp.bitwise_or.reduce(table[..., None, :] * has_role, axis=-1)
-    flags = roles | xp.eye(len(roles), dtype=np.uint8) * ITSELF
-    return (columns[..., None] & flags) != 0
+def cells(table: Table, sides: Sides, xp: Any = jnp) -> Bool[Array, "*layer head row col"]:
+    """The cells that a table's zones cover in a map. Padding lies in no zone."""
+    rows, unless, cols = xp.moveaxis(xp.asarray(table)[..., None], -2, 0)
+    bits = np.uint32(1) << np.arange(rows.shape[-2], dtype=np.uint32)[:, None]
+
+    def packed(is_in: Any) -> Any:
+        """A bit for each zone, so that a cell costs one comparison however many there are."""
+        return (is_in * bits).sum(-2, dtype=np.uint32)
+
+    in_rows = packed((sides.rows & rows != 0) & (sides.rows & unless == 0))
+    in_cols, own = packed(sides.cols & cols != 0), packed(cols >= np.uint32(ITSELF))
+    return in_rows[..., None] & (in_cols[..., None, :] | sides.itself * own[..., None]) != 0
 
 
 def zone_mask(
-    condition: Any, roles: UInt8[ArrayLike, " token"], anatomy: Anatomy
+    condition: Any, roles: UInt32[ArrayLike, " token"], anatomy: Anatomy
 ) -> Bool[Array, "layer head row col"]:
     """The cells that a condition hides in a window. True hides.
 
-    `condition` is a zone's name or an entry of a conditions file. Parts with `top_k`, `kth` or
-    `uniform` have no fixed cells: they are left out here, and come from `score_rules`.
+    `condition` is a zone's name or an entry of a conditions file. Parts with `top_k`, `kth`,
+    `uniform` or an `op` hide no fixed cells: they are left out here, and come from `score_rules`.
 
     >>> mask = zone_mask({"zone": "p2q", "layers": [0]}, window.roles, model.anatomy)
     >>> logits = model.network(window.ids, window.roles, mask)
@@ -121,31 +172,34 @@ def zone_mask(
 
 
 def score_rules(condition: Any, anatomy: Anatomy) -> ScoreRules | None:
-    """A condition's `top_k`, `kth` and `uniform` parts, for the network's `rules` argument."""
-    return Hiding.of(parse_condition(condition, anatomy), anatomy).rules or None
+    """A condition's parts that hide no fixed cells, for the network's `rules` argument."""
+    rules = Hiding.of(parse_condition(condition, anatomy), anatomy).rules
+    if any(rule.effect == "mean" for rule in rules):
+        raise InputError("The op mean needs data to take its means on: use run_sweep.")
+    return rules or None
 
 
 def dense_mask(
-    table: UInt8[np.ndarray, "layer head role"], roles: UInt8[ArrayLike, " token"]
+    table: Table, roles: UInt32[ArrayLike, " token"]
 ) -> Bool[Array, "layer head row col"]:
     """Like `cells`, but what all layers or heads share is computed once and broadcast."""
     shared = table[:1] if (table == table[:1]).all() else table
     shared = shared[:, :1] if (shared == shared[:, :1]).all() else shared
-    hidden = cells(shared, roles)
+    hidden = cells(shared, Sides.square(roles))
     return jnp.broadcast_to(hidden, (*table.shape[:2], *hidden.shape[2:]))
 
 
 def apply_masks(
     scores: Float[Array, "head row col"],
     absent: Bool[Array, "#head #row col"],
-    roles: UInt8[Array, " token"],
+    sides: Sides,
     masks: Sequence[Mask | Hiding],
-) -> tuple[Float[Array, "head row col"], Bool[Array, "#head #row col"]]:
-    """One layer's scores and hidden cells. Each mask acts on what the earlier ones leave."""
-    hidden = absent
-    for mask in (each.mask(roles) for each in masks):
-        before, hidden = hidden, hidden | mask.hidden
+) -> Treated:
+    """One layer's attention. Each mask acts on the cells that the earlier ones leave."""
+    now = Treated(scores, absent)
+    for mask in (each.mask(sides) for each in masks):
+        before, now = now.hidden, now._replace(hidden=now.hidden | mask.hidden)
         for rule in mask.rules:
-            zone = cells(rule.table, roles) & ~before
-            scores, hidden = EFFECTS[rule.effect](scores, hidden, zone, rule.numbers, rule.size)
-    return scores, hidden
+            zone = rule.cells(sides) & ~before
+            now = EFFECTS[rule.effect](now, zone, sides.rows, rule.numbers, rule.size)
+    return now

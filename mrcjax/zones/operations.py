@@ -6,32 +6,44 @@ from typing import Annotated, Any, ClassVar
 
 from numpy.typing import ArrayLike
 
+from mrcjax.errors import InputError, check_choice
 from mrcjax.prompts.windows import Window
-from mrcjax.values import Bound
+from mrcjax.values import Bound, checked
 
 #: A window → booleans that broadcast to `[layers, heads, L, L]`. True hides.
 MaskFunction = Callable[[Window], ArrayLike]
 _RANK = Annotated[int, Bound("a whole number from 1 up", lambda rank: 1 <= rank < 2**31)]
+_FACTOR = Annotated[float, Bound("a number within ±1e6", lambda factor: abs(factor) <= 1e6)]
 
 
 @dataclasses.dataclass(frozen=True)
 class Operation:
+    #: Its name under `op`, in a conditions file and in the results.
+    op: ClassVar[str] = "hide"
     #: Its name in `effects.EFFECTS`. Without one, cells are simply hidden.
     effect: ClassVar[str | None] = None
-    #: Its key in a conditions file, and its words in a condition's name.
+    #: The key of its value in a conditions file, and its words in a condition's name.
     key: ClassVar[str | None] = None
     words: ClassVar[str] = ""
-    #: What stands behind that key.
     value: Any = None
 
     @property
     def name(self) -> str:
-        return self.words.format(self.value)
+        return self.words.format(self.value).removesuffix(".0")
+
+    @property
+    def factor(self) -> float | None:
+        return self.value if self.key == "factor" else None
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether it leaves every cell as it is."""
+        return self.factor == 1
 
     @property
     def numbers(self) -> tuple[float, ...]:
         """The effect's arguments. They are data, so other numbers need no other program."""
-        return ()
+        return () if self.factor is None else (self.factor,)
 
     @property
     def size(self) -> int:
@@ -43,6 +55,10 @@ class Operation:
         """A head whose zone has fewer cells is left as it is."""
         return 1
 
+    def to_json(self) -> dict[str, Any]:
+        named = {} if self.op == "hide" else {"op": self.op}
+        return named | ({self.key: self.value} if self.key else {})
+
 
 class Hide(Operation):
     """Removes the cells before the softmax."""
@@ -52,6 +68,30 @@ class Level(Operation):
     """Gives all the cells one score."""
 
     effect = "level"
+
+
+class Zero(Operation):
+    """Sets the cells' weights to 0, after the softmax."""
+
+    op, effect, words = "zero", "scale_weights", "zero"
+
+    @property
+    def numbers(self) -> tuple[float, ...]:
+        return (0,)
+
+
+class Mean(Operation):
+    """Replaces the cells' part of the head's output by its mean over reference examples."""
+
+    op, effect, words = "mean", "mean", "mean"
+
+
+class ScaleWeights(Operation):
+    op, effect, key, words = "scale_weights", "scale_weights", "factor", "scale_weights {}"
+
+
+class ScaleScores(Operation):
+    op, effect, key, words = "scale_scores", "scale_scores", "factor", "scale_scores {}"
 
 
 class Rank(Operation):
@@ -83,14 +123,46 @@ class Kth(Rank):
 
 @dataclasses.dataclass(frozen=True)
 class Function(Operation):
-    """Hides the cells that a user's function picks. A run folder keeps only its name."""
+    """Acts on the cells that a user's function picks. A run folder keeps only its name.
+
+    `value` is the operation on those cells, where that is not hiding.
+    """
 
     mask: MaskFunction | None = dataclasses.field(default=None, compare=False)
 
+    @property
+    def acting(self) -> Operation:
+        return self.value or HIDE
+
+    @property
+    def op(self) -> str:  # type: ignore[override]
+        return self.acting.op
+
+    @property
+    def name(self) -> str:
+        return self.acting.name
+
+    @property
+    def factor(self) -> float | None:
+        return self.acting.factor
+
+    def to_json(self) -> dict[str, Any]:
+        return self.acting.to_json()
+
 
 HIDE = Hide()
-#: Those that a key of a conditions file asks for, with the type of that key's value.
-OPERATIONS: dict[str, tuple[type[Operation], Any]] = {
-    "top_k": (TopK, _RANK),
-    "kth": (Kth, _RANK),
-}
+#: By their name under `op`.
+OPERATIONS = {kind.op: kind for kind in (Hide, Zero, Mean, ScaleWeights, ScaleScores)}
+#: By their key in a conditions file, with the type of that key's value.
+RANKS: dict[str, tuple[type[Operation], Any]] = {"top_k": (TopK, _RANK), "kth": (Kth, _RANK)}
+
+
+def parse_operation(op: Any, factor: Any) -> Operation:
+    op = checked(str | None, op, "op") or "hide"
+    check_choice("op", op, OPERATIONS)
+    kind = OPERATIONS[op]
+    if kind.key and factor is None:
+        raise InputError(f"The op {op} needs a factor, such as 2 or 0.5.")
+    if factor is not None and not kind.key:
+        raise InputError(f"A factor is for scale_weights and scale_scores, not for {op}.")
+    return kind(None if factor is None else float(checked(_FACTOR, factor, "factor")))

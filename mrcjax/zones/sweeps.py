@@ -3,78 +3,145 @@
 import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
-from mrcjax.errors import InputError, unknown
-from mrcjax.zones.conditions import BASELINE, Anatomy, Condition, parse_condition, parse_indices
+from mrcjax.errors import InputError, check_choice, unknown
+from mrcjax.values import checked
+from mrcjax.zones.anatomy import Anatomy
+from mrcjax.zones.conditions import BASELINE, Condition
+from mrcjax.zones.controls import controls_of
+from mrcjax.zones.operations import OPERATIONS
+from mrcjax.zones.parsing import parse_condition, parse_indices
 from mrcjax.zones.zones import FOUR_ZONES, ZONES
 
 _FIVE_ZONES = (*FOUR_ZONES, "all")
+_SIX_ZONES = (*FOUR_ZONES, "r2p", "r2q")
+#: By which one slot reaches the other, and the answer.
+_ROUTES = ("q2p", "p2q", "r2p", "r2q")
+Indices = tuple[int, ...] | None
 
 
 @dataclasses.dataclass(frozen=True)
 class _Sweep:
     zones: tuple[str, ...]
-    each_layer: bool = False
+    #: A language model's. The order of its prompt leaves `q2p` or `p2q` out.
+    causal_zones: tuple[str, ...]
+    layers: Literal["all", "each", "cumulative"] = "all"
     each_head: bool = False
     ranks: tuple[Mapping[str, int], ...] = ({},)
 
 
 SWEEPS = {
-    "layers": _Sweep(_FIVE_ZONES, each_layer=True),
-    "heads": _Sweep(_FIVE_ZONES, each_head=True),
-    "grid": _Sweep(FOUR_ZONES, each_layer=True, each_head=True),
-    "each_head": _Sweep(("head",), each_layer=True, each_head=True),
-    "zones": _Sweep(_FIVE_ZONES),
-    "topk": _Sweep((*_FIVE_ZONES, "head"), ranks=({"top_k": 10},)),
-    "kth": _Sweep(FOUR_ZONES, ranks=tuple({"kth": k} for k in range(1, 11))),
-    "special": _Sweep(("cls", "mid_sep", "end_sep", "special", "diagonal")),
+    "layers": _Sweep(_FIVE_ZONES, _SIX_ZONES, "each"),
+    "heads": _Sweep(_FIVE_ZONES, _ROUTES, each_head=True),
+    "grid": _Sweep(FOUR_ZONES, _ROUTES, "each", each_head=True),
+    "each_head": _Sweep(("head",), ("head",), "each", each_head=True),
+    "zones": _Sweep(_FIVE_ZONES, _SIX_ZONES),
+    "cumulative": _Sweep(FOUR_ZONES, _SIX_ZONES, "cumulative"),
+    "topk": _Sweep((*_FIVE_ZONES, "head"), FOUR_ZONES, ranks=({"top_k": 10},)),
+    "kth": _Sweep(FOUR_ZONES, FOUR_ZONES, ranks=tuple({"kth": k} for k in range(1, 11))),
+    "special": _Sweep(("cls", "mid_sep", "end_sep", "special", "diagonal"), ("sink", "diagonal")),
 }
 
 
 def list_conditions(
     sweep: Any,
     anatomy: Anatomy,
-    layers: Iterable[int] | None = None,
-    heads: Iterable[int] | None = None,
-    zones: Sequence[str] | None = None,
+    layers: Iterable[int] | int | str | None = None,
+    heads: Iterable[int] | int | str | None = None,
+    zones: Sequence[str] | str | None = None,
+    *,
+    window: int | None = None,
+    op: Sequence[str] | str | None = None,
+    factor: Sequence[float] | float | None = None,
+    controls: bool = False,
 ) -> list[Condition]:
     """The baseline and the conditions of named sweeps (`"zones,topk"`) or of a list."""
     if isinstance(sweep, str):
+        sweeps = {name: _named(name) for name in _listed(sweep)}
+        if window and not any(each.layers == "each" for each in sweeps.values()):
+            raise InputError("window is for a sweep over single layers: layers, grid or each_head.")
         chosen = parse_indices(layers, "layers"), parse_indices(heads, "heads")
-        zones = zones.split(",") if isinstance(zones, str) else zones
-        names = [name.strip() for name in sweep.split(",")]
-        specs = [spec for name in names for spec in _expand(name, anatomy, *chosen, zones)]
+        operations = _operations(_listed(op or "hide"), factor)
+        specs = [
+            {**where, **operation}
+            for operation, name in itertools.product(operations, sweeps)
+            for where in _expand(name, anatomy, *chosen, _listed(zones or ()), window)
+        ]
     elif any(choice is not None for choice in (layers, heads, zones)):
         raise InputError("layers, heads and zones narrow a named sweep, not a list of conditions.")
+    elif any(choice is not None for choice in (window, op, factor)):
+        raise InputError(
+            "window, op and factor are for a named sweep. In a list, each condition has its own "
+            '"layers", "op" and "factor".'
+        )
     else:
         is_list = isinstance(sweep, Iterable) and not isinstance(sweep, Mapping)
         specs = list(sweep) if is_list else [sweep]
-    return _distinct([BASELINE, *(parse_condition(spec, anatomy) for spec in specs)])
+    conditions = [parse_condition(spec, anatomy) for spec in specs]
+    drawn = [c for each in conditions for c in controls_of(each, anatomy)] if controls else []
+    if controls and not drawn:
+        raise InputError("controls are for conditions that name heads or a span, and none does.")
+    return _distinct([BASELINE, *conditions, *drawn])
+
+
+def _listed(names: Sequence[str] | str) -> Sequence[str]:
+    return [name.strip() for name in names.split(",")] if isinstance(names, str) else names
+
+
+def _named(name: str) -> _Sweep:
+    if name in SWEEPS:
+        return SWEEPS[name]
+    if name in ZONES:
+        raise InputError(
+            f"{name!r} is a zone, not a sweep. Use the sweep 'zones', narrowed to that zone."
+        )
+    raise unknown("sweep", name, SWEEPS)
+
+
+def _operations(ops: Sequence[str], factor: Any) -> list[dict[str, Any]]:
+    """Each operation that scales is run with each factor."""
+    factors = checked(float | list[float] | None, factor, "factor")
+    factors = factors if isinstance(factors, list) else [factors]
+    for op in ops:
+        check_choice("op", op, OPERATIONS)
+    scaling = [op for op in ops if OPERATIONS[op].key] or ops
+    return [
+        {"op": op, "factor": each} for op in ops for each in (factors if op in scaling else [None])
+    ]
 
 
 def _expand(
     name: str,
     anatomy: Anatomy,
-    layers: tuple[int, ...] | None,
-    heads: tuple[int, ...] | None,
-    zones: Sequence[str] | None,
+    layers: Indices,
+    heads: Indices,
+    zones: Sequence[str],
+    window: int | None,
 ) -> Iterator[dict[str, Any]]:
-    if name not in SWEEPS:
-        if name in ZONES:
-            raise InputError(
-                f"{name!r} is a zone, not a sweep. Use the sweep 'zones', narrowed to that zone."
-            )
-        raise unknown("sweep", name, SWEEPS)
     sweep = SWEEPS[name]
-    zones = zones or [zone for zone in sweep.zones if zone in anatomy.zones]
+    usual = sweep.causal_zones if anatomy.causal else sweep.zones
+    zones = zones or [zone for zone in usual if zone in anatomy.zones]
     if not zones:
         known = " and ".join(anatomy.zones)
         raise InputError(f"This model has none of the zones of the sweep {name!r}, only {known}.")
-    each_layer: Iterable[Any] = (layers or range(anatomy.layers)) if sweep.each_layer else [layers]
+    chosen = layers or tuple(range(anatomy.layers))
+    each_layer: Sequence[Indices] = [layers]
+    if sweep.layers == "each":
+        each_layer = _neighbours(chosen, window or 1)
+    elif sweep.layers == "cumulative":
+        places = range(len(chosen))
+        each_layer = [*(chosen[: at + 1] for at in places), *(chosen[at:] for at in places)]
     each_head: Iterable[Any] = (heads or range(anatomy.heads)) if sweep.each_head else [heads]
     for layer, head, zone, ranks in itertools.product(each_layer, each_head, zones, sweep.ranks):
         yield {"zone": zone, "layers": layer, "heads": head, **ranks}
+
+
+def _neighbours(layers: tuple[int, ...], count: int) -> list[Indices]:
+    runs = (range(first, first + count) for first in layers)
+    if found := [tuple(run) for run in runs if all(layer in layers for layer in run)]:
+        return list(found)
+    raise InputError(f"window is {count}, but the sweep has no {count} neighbouring layers.")
 
 
 def _distinct(conditions: Iterable[Condition]) -> list[Condition]:

@@ -1,20 +1,27 @@
 """Zones: sets of cells of the attention map, given by the roles of their rows and columns."""
 
 import dataclasses
+import re
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-from jaxtyping import UInt8
-
+from mrcjax.data.spans import lies_in_question
 from mrcjax.errors import InputError, unknown
 from mrcjax.prompts.windows import Role
 
 ROLES = {str(role.name).lower(): role for role in Role}
 #: Beside the roles' flags, marks the column that is the row's own token.
-ITSELF = 1 << len(ROLES)
+ITSELF = 1 << 31
+#: Named spans get the flags between the roles' and that one.
+MOST_SPANS = 31 - len(ROLES)
 
 SPECIAL = Role.CLS | Role.MID_SEP | Role.END_SEP
-EVERY = SPECIAL | Role.QUESTION | Role.PASSAGE
+#: The roles of an encoder's tokens, and of a language model's.
+PAIR_ROLES = SPECIAL | Role.QUESTION | Role.PASSAGE | Role.ANSWER
+TEMPLATE_ROLES = ~SPECIAL
+EVERY = ~(Role.ANSWER | Role.FIRST)
+#: `question:distractor`, or with an arrow, as a zone's name has it.
+_SHORT_FORM = re.compile(r"(.+?)(?:→|->|>|:)(.+)")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,67 +32,112 @@ class Zone:
     rows: Role
     cols: Role
     diagonal: bool = False
+    #: A token with one of these roles is no row, whatever else it is.
+    unless: Role = Role(0)  # noqa: RUF009
+    #: Named spans, whose tokens are rows or columns too.
+    row_spans: tuple[str, ...] = ()
+    col_spans: tuple[str, ...] = ()
 
     @property
-    def table(self) -> UInt8[np.ndarray, " role"]:
-        """For each role of a row, the flags of its columns. Zones unite by a bitwise or."""
-        columns = ITSELF if self.diagonal else self.cols.value
-        return np.array([columns if role & self.rows else 0 for role in Role], np.uint8)
+    def spans(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.row_spans + self.col_spans))
+
+    def flags(self, spans: Sequence[str] = ()) -> tuple[int, int, int]:
+        """Of its rows, of the rows left out, and of its columns. `spans` lists those with flags."""
+        rows, cols = (
+            sum(span_flag(spans.index(name)) for name in names)
+            for names in (self.row_spans, self.col_spans)
+        )
+        cols = ITSELF if self.diagonal else cols | self.cols.value
+        return rows | self.rows.value, self.unless.value, cols
 
     def overlaps(self, other: "Zone") -> bool:
-        """Going by rows and columns. The answer lies in the passage."""
-        sides = (self.rows, other.rows), (self.cols, other.cols)
-        return all((one | Role.PASSAGE if one & Role.ANSWER else one) & two for one, two in sides)
+        """Whether the two can share a cell, going by their rows and columns."""
+        sides = zip(self._widened(), other._widened(), strict=True)
+        return all(one & two for one, two in sides)
 
     def to_json(self) -> Any:
         if self.name in ZONES:
             return self.name
-        return {"rows": _names(self.rows), "cols": _names(self.cols)}
+        return {
+            "rows": _names(self.rows, self.row_spans),
+            "cols": _names(self.cols, self.col_spans),
+        }
+
+    def _widened(self) -> list[Role]:
+        """The answer, the first token and the spans have other roles as well."""
+        sides = []
+        for roles, spans in ((self.rows, self.row_spans), (self.cols, self.col_spans)):
+            roles |= Role.PASSAGE if roles & Role.ANSWER else Role(0)
+            roles |= EVERY if roles & Role.FIRST else Role(0)
+            for name in spans:
+                roles |= Role.QUESTION if lies_in_question(name) else Role.PASSAGE
+            sides.append(roles)
+        return sides
+
+
+def span_flag(index: int) -> int:
+    return 1 << (len(ROLES) + index)
+
+
+def _from_the_rest(name: str, cols: Role) -> Zone:
+    return Zone(name, EVERY & ~(cols | Role.RESPONSE), cols, unless=cols | Role.RESPONSE)
 
 
 ZONES = {
     zone.name: zone
     for zone in (
         Zone("q2", Role.QUESTION, Role.QUESTION),
-        Zone("q2p", SPECIAL | Role.QUESTION, Role.PASSAGE),
-        Zone("p2q", SPECIAL | Role.PASSAGE, Role.QUESTION),
+        _from_the_rest("q2p", Role.PASSAGE),
+        _from_the_rest("p2q", Role.QUESTION),
         Zone("p2", Role.PASSAGE, Role.PASSAGE),
+        Zone("r2p", Role.RESPONSE, Role.PASSAGE),
+        Zone("r2q", Role.RESPONSE, Role.QUESTION),
         Zone("all", EVERY, Role.QUESTION | Role.PASSAGE),
         Zone("cls", EVERY, Role.CLS),
         Zone("mid_sep", EVERY, Role.MID_SEP),
         Zone("end_sep", EVERY, Role.END_SEP),
         Zone("special", EVERY, SPECIAL),
+        Zone("sink", EVERY, Role.FIRST, unless=Role.FIRST),
         Zone("diagonal", EVERY, EVERY, diagonal=True),
         Zone("head", EVERY, EVERY),
         Zone("uniform", EVERY, EVERY),
     )
 }
 FOUR_ZONES = ("q2", "q2p", "p2q", "p2")
+PAIR_ZONES = tuple(name for name in ZONES if name not in ("r2p", "r2q", "sink"))
+TEMPLATE_ZONES = tuple(name for name, zone in ZONES.items() if zone.cols & TEMPLATE_ROLES)
 
 
 def parse_zone(spec: Any) -> Zone:
-    """A built-in zone's name, or `{"rows": [roles], "cols": [roles]}`."""
+    """A built-in zone's name, `{"rows": [roles], "cols": [roles]}`, or `"role+role:role"`.
+
+    A name that is no role is taken for a span's.
+    """
     if isinstance(spec, str):
-        if spec not in ZONES:
+        if spec in ZONES:
+            return ZONES[spec]
+        if not (sides := _SHORT_FORM.fullmatch(spec)):
             raise unknown("zone", spec, ZONES)
-        return ZONES[spec]
+        names = ([name.strip() for name in side.split("+")] for side in sides.groups())
+        spec = dict(zip(("rows", "cols"), names, strict=True))
     if not isinstance(spec, dict) or set(spec) != {"rows", "cols"}:
         raise InputError(f'A zone is a name or {{"rows": [roles], "cols": [roles]}}, not {spec!r}.')
-    rows, cols = _flags(spec["rows"]), _flags(spec["cols"])
-    return Zone(f"{'+'.join(_names(rows))}→{'+'.join(_names(cols))}", rows, cols)
+    rows, cols = _parse_side(spec["rows"]), _parse_side(spec["cols"])
+    name = "→".join("+".join(_names(*side)) for side in (rows, cols))
+    return Zone(name, rows[0], cols[0], row_spans=rows[1], col_spans=cols[1])
 
 
-def _flags(names: Any) -> Role:
+def _parse_side(names: Any) -> tuple[Role, tuple[str, ...]]:
     names = [names] if isinstance(names, str) else names
     if not isinstance(names, list | tuple) or not names:
         raise InputError(f"A zone's rows and cols each list one role or more, not {names!r}.")
-    flags = Role(0)
     for name in names:
-        if not isinstance(name, str) or name not in ROLES:
+        if not (isinstance(name, str) and name):
             raise unknown("role", name, ROLES)
-        flags |= ROLES[name]
-    return flags
+    flags = Role(sum({ROLES[name] for name in names if name in ROLES}))
+    return flags, tuple(sorted(set(names) - ROLES.keys()))
 
 
-def _names(flags: Role) -> list[str]:
-    return [name for name, role in ROLES.items() if role & flags]
+def _names(flags: Role, spans: Sequence[str]) -> list[str]:
+    return [*(name for name, role in ROLES.items() if role & flags), *spans]

@@ -8,10 +8,10 @@ import pyarrow as pa
 from mrcjax.data.examples import Example
 from mrcjax.files import as_path
 from mrcjax.store.header import read_header
-from mrcjax.store.parquet_files import ANSWERS
+from mrcjax.store.parquet_files import ANSWERS, conformed
 from mrcjax.store.pieces import Workload, extend
 from mrcjax.store.writer import write_piece, write_run
-from mrcjax.zones.conditions import Anatomy
+from mrcjax.zones.anatomy import Anatomy
 from mrcjax.zones.sweeps import list_conditions
 
 _ASKS = ("What", "Who", "When", "Where", "Why", "How", "Which")
@@ -129,4 +129,4 @@ def _rows(rng, piece, conditions, examples, em, probability):
         -3 + 2.5 * right + 0.05 * rng.standard_normal(len(rows)),
         probability[rows, cols],
     ]
-    return pa.table(columns, schema=ANSWERS)
+    return conformed(pa.table(columns, ANSWERS.names[: len(columns)]))

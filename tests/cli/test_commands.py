@@ -11,7 +11,7 @@ from mrcjax.cli.flags import parse_command
 from mrcjax.cli.summaries import summarize
 from mrcjax.cli.verbs import read_config
 from mrcjax.models import loading
-from mrcjax.zones.conditions import parse_condition
+from mrcjax.zones.parsing import parse_condition
 from tests.analysis.synthetic import write_synthetic
 
 SMALL = "--config.effort.batch_tokens=1024"

@@ -11,19 +11,23 @@ from mrcjax import Decoding, Effort, Role, Windowing, load_model
 from mrcjax.data.metrics import Metric
 from mrcjax.engine.base import Launcher, Tiling
 from mrcjax.engine.fast.engine import FastEngine
-from mrcjax.engine.pool import DevicePool, Task, choose_engine
-from mrcjax.models import blocks
+from mrcjax.engine.pool import DevicePool, choose_engine
+from mrcjax.engine.task import Task
+from mrcjax.models import attention
 from mrcjax.prompts.windows import pad
 from mrcjax.readouts.spans import SpanReadout
-from mrcjax.zones.conditions import BASELINE, Condition
-from mrcjax.zones.masks import Hiding
+from mrcjax.zones.conditions import BASELINE
+from mrcjax.zones.masks import Hiding, Sides
+from mrcjax.zones.parsing import stored_condition
 from mrcjax.zones.sweeps import list_conditions
-from mrcjax.zones.zones import ROLES, ZONES
+from mrcjax.zones.zones import PAIR_ROLES, PAIR_ZONES, ROLES
 from tests import tiny
 
-SOME_ROLES = st.lists(st.sampled_from(list(ROLES)), min_size=1, max_size=3)
+SOME_ROLES = st.lists(
+    st.sampled_from([n for n in ROLES if ROLES[n] & PAIR_ROLES]), min_size=1, max_size=3
+)
 HIDING_ZONES = st.sampled_from(
-    [name for name in ZONES if name != "uniform"]
+    [name for name in PAIR_ZONES if name != "uniform"]
 ) | st.fixed_dictionaries({"rows": SOME_ROLES, "cols": SOME_ROLES})
 WHERE = {
     "layers": st.lists(st.integers(0, tiny.LAYERS - 1), min_size=1, max_size=2),
@@ -66,7 +70,7 @@ def decode(engine, windows, wanted=None):
 
 @jax.jit
 def _logits(network, ids, roles, hiding):
-    mask = hiding.mask(roles)
+    mask = hiding.mask(Sides.square(roles))
     return network(ids, roles, mask.hidden, mask.rules)
 
 
@@ -214,7 +218,7 @@ def test_other_lengths_and_more_windows_compile_nothing_new(tiny_model, caplog):
 
 @pytest.mark.parametrize("engine", ["fast", "dense"])
 def test_an_engine_refuses_a_condition_whose_function_it_lacks(tiny_model, engine):
-    conditions = [BASELINE, Condition.from_json({"name": "mine", "custom": True})]
+    conditions = [BASELINE, stored_condition({"name": "mine", "custom": True})]
     effort, windows = Effort(engine=engine), windows_of(tiny_model, [(2, 20)])
     chosen = choose_engine(tiny_model.network, conditions, NO_ANSWER, effort, 64, "cpu")
     with pytest.raises(ValueError, match="cannot compute the condition 'mine'"):
@@ -266,7 +270,7 @@ def test_heads_that_take_turns_give_what_they_give_at_once(model_of, family, mon
     spec = {"parts": [{"zone": "p2q", "heads": [1]}, {"zone": "p2", "top_k": 3, "heads": [0]}]}
     conditions, windows = list_conditions([spec], model.anatomy), windows_of(model, [(3, 40)])
     with monkeypatch.context() as patch:
-        patch.setattr(blocks, "_LONGEST_AT_ONCE", 8)
+        patch.setattr(attention, "_LONGEST_AT_ONCE", 8)
         # A length of its own, so that these programs serve no other test.
         found = decode(
             FastEngine(model.network, conditions, ALWAYS, Tiling(80, 80, 1, (80,))), windows

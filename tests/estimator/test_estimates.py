@@ -10,7 +10,8 @@ from mrcjax import Decoding, Effort, Windowing
 from mrcjax.analysis.changes import changes_of
 from mrcjax.analysis.groups import group_runs
 from mrcjax.analysis.intervals import estimate
-from mrcjax.engine.pool import DevicePool, Task
+from mrcjax.engine.pool import DevicePool
+from mrcjax.engine.task import Task
 from mrcjax.estimator.ratings import Rater
 from mrcjax.estimator.sampling import Sampling, draws
 from tests import tiny

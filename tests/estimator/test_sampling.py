@@ -7,7 +7,8 @@ import pytest
 
 import mrcjax
 from mrcjax import Decoding, Effort, Windowing
-from mrcjax.engine.pool import DevicePool, Task
+from mrcjax.engine.pool import DevicePool
+from mrcjax.engine.task import Task
 from mrcjax.estimator import ratings as ratings_module
 from mrcjax.estimator.ratings import Rater, Ratings
 from mrcjax.estimator.sampling import Sampling, draws

@@ -3,7 +3,7 @@ import logging
 import pytest
 
 import mrcjax
-from mrcjax.engine.pool import Task
+from mrcjax.engine.task import Task
 from mrcjax.jobs.assumptions import once_per_dataset, state_assumptions
 from tests import tiny
 

@@ -31,9 +31,9 @@ def decoded(monkeypatch):
     """How many pairs each call of the decoder was asked for."""
     counts, rows = [], DevicePool.rows
 
-    def counting(self, windows, wanted, advance):
+    def counting(self, windows, wanted, advance, **choices):
         counts.append(wanted.sum())
-        return rows(self, windows, wanted, advance)
+        return rows(self, windows, wanted, advance, **choices)
 
     monkeypatch.setattr(DevicePool, "rows", counting)
     return counts
@@ -49,7 +49,7 @@ def test_the_folder_holds_what_the_interface_promises(sweep):
     assert "<html" in (folder / "report.html").read_text()
     examples, answers = pd.read_parquet(os.fspath(folder / "examples.parquet")), rows_in(folder)
     assert list(examples) == ["id", "passage_id", "question", "passage", "answers"]
-    assert list(answers) == "condition id answer score em f1 gold_logprob probability".split()  # noqa: SIM905
+    assert list(answers)[:8] == "condition id answer score em f1 gold_logprob probability".split()  # noqa: SIM905
     assert len(answers) == len(answers.drop_duplicates(["condition", "id"])) == 6 * 12
     results = pd.read_csv(os.fspath(folder / "results.csv"), index_col="condition")
     means = 100 * answers.groupby("condition").f1.mean()[results.index]

@@ -9,7 +9,7 @@ from mrcjax.data.examples import Example
 from mrcjax.pages.explain.explanation import Explanation
 from mrcjax.prompts.pairs import Windowing
 from mrcjax.prompts.windows import Tokens
-from mrcjax.zones.conditions import Anatomy
+from mrcjax.zones.anatomy import Anatomy
 from mrcjax.zones.sweeps import list_conditions
 
 QUESTION = "Where is the pencil?"

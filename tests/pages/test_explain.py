@@ -12,7 +12,7 @@ from mrcjax.errors import InputError
 from mrcjax.pages.explain import explanation as explain
 from mrcjax.pages.explain.links import words_of
 from mrcjax.prompts.windows import Role
-from mrcjax.zones.conditions import Anatomy
+from mrcjax.zones.anatomy import Anatomy
 from tests.pages.explained import made_up, point, token_at
 
 

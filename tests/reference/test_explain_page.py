@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from mrcjax import Role, explain
-from mrcjax.zones.conditions import Anatomy
+from mrcjax.zones.anatomy import Anatomy
 from tests.pages.explained import made_up, point, token_at
 from tests.reference.browser import browser, open_page  # noqa: F401
 

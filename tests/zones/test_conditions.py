@@ -3,7 +3,8 @@ import json
 import pytest
 
 from mrcjax import InputError, Role
-from mrcjax.zones.conditions import Anatomy, Condition, parse_condition
+from mrcjax.zones.anatomy import Anatomy
+from mrcjax.zones.parsing import parse_condition, stored_condition
 from mrcjax.zones.sweeps import list_conditions
 from mrcjax.zones.zones import Zone
 
@@ -55,7 +56,7 @@ def test_a_sweep_keeps_the_zones_that_a_model_has():
 )
 def test_a_condition_survives_json(spec):
     condition = parse_condition(spec)
-    assert Condition.from_json(json.loads(json.dumps(condition.to_json()))) == condition
+    assert stored_condition(json.loads(json.dumps(condition.to_json()))) == condition
 
 
 @pytest.mark.parametrize(

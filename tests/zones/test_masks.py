@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from mrcjax import InputError, Role, zone_mask
-from mrcjax.zones.conditions import Anatomy, parse_condition
-from mrcjax.zones.masks import Hiding, apply_masks
+from mrcjax.zones.anatomy import Anatomy
+from mrcjax.zones.masks import Hiding, Sides, apply_masks
+from mrcjax.zones.parsing import parse_condition
 
 # cls, question × 2, mid_sep, passage, answer, end_sep, padding
 ROLES = np.array([1, 2, 2, 4, 8, Role.PASSAGE | Role.ANSWER, 16, 0], np.uint8)
@@ -16,8 +17,9 @@ def hidden_cells(hidden):
 
 
 def after(scores, *specs):
-    masks = [Hiding.of(parse_condition(spec), ONE_HEAD)[0].mask(ROLES) for spec in specs]
-    scores, hidden = apply_masks(np.float32(scores)[None], (ROLES == 0)[None, None], ROLES, masks)
+    masks = [Hiding.of(parse_condition(spec), ONE_HEAD)[0] for spec in specs]
+    absent, sides = (ROLES == 0)[None, None], Sides.square(ROLES)
+    scores, hidden, *_ = apply_masks(np.float32(scores)[None], absent, sides, masks)
     return scores[0], hidden_cells(hidden[0, :, :7])
 
 

@@ -10,13 +10,12 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
-from mrcjax.engine.base import Engine, Tick
+from mrcjax.engine.base import Engine, Tick, Watch
 from mrcjax.engine.fast.packed import Packed
 from mrcjax.engine.fast.padded import Padded
 from mrcjax.engine.fast.traversal import Layout, traverse
-from mrcjax.engine.reach import kinds_of, kinds_with
 from mrcjax.models.network import Network
-from mrcjax.prompts.windows import Window
+from mrcjax.prompts.windows import Window, has_role
 
 
 class FastEngine(Engine):
@@ -32,10 +31,11 @@ class FastEngine(Engine):
     def flops(self, window: Window) -> Float[np.ndarray, " condition"]:
         length = len(window)
         cost = self._stack.blocks[0].flops(length)
-        reach = self.reach(window.roles)
-        counts = np.bincount(kinds_of(window.roles), minlength=reach.rows.shape[1])
-        changed, later = reach.rows @ counts, self.network.anatomy.layers - 1 - reach.layer
-        unread = length - counts @ kinds_with(self.readout.rows)
+        reach = self.reach(window)
+        kinds, counts = np.unique(self.tables.marked(window).roles, return_counts=True)
+        changed = (reach.rows[:, None] & kinds != 0) @ counts
+        later = self.anatomy.layers - 1 - reach.layer
+        unread = length - counts @ has_role(kinds, self.readout.rows)
         first = reach.heads.mean(1) * (cost["attend"] + cost["mix"]) * length
         rest = later * length * sum(cost.values()) - (length - changed) * cost["project"]
         rest -= unread * (cost["mix"] + cost["feed"])
@@ -49,11 +49,12 @@ class FastEngine(Engine):
         windows: Sequence[Window],
         wanted: Bool[np.ndarray, "window condition"],
         tick: Tick,
+        watch: Watch | None,
     ) -> Float[np.ndarray, "window condition field"]:
         key, kind = (threading.get_ident(), id(network)), Padded if self.tiling.padded else Packed
         # Taken out while in use: after an error, some of its arrays have been given away.
         layout = self._layouts.pop(key, None) or kind(weakref.proxy(self), network)
-        baselines, branches = traverse(layout, windows, wanted, tick)
+        baselines, branches = traverse(layout, windows, wanted, tick, watch)
         self._layouts[key] = layout
         # Only now is anything waited for, so an accelerator has had its work queued all along.
         baselines, branches = jax.device_get((baselines, branches))

@@ -11,10 +11,12 @@ from mrcjax.engine.base import Tiling, device_of
 from mrcjax.engine.fast import packed_steps as steps
 from mrcjax.engine.fast.packing import Packing, fill_batches, fit
 from mrcjax.engine.fast.traversal import Layout, Pairs, Readings
-from mrcjax.engine.reach import kinds_of
 from mrcjax.models.blocks import Stack
-from mrcjax.prompts.windows import Window, has_role
+from mrcjax.prompts.windows import Window, has_role, round_up
 from mrcjax.zones.masks import Hiding
+
+#: Few lengths, since each is compiled.
+_WATCHED_LENGTHS = 128
 
 
 @dataclasses.dataclass
@@ -75,6 +77,11 @@ class Packed(Layout):
             held.next_qkv = self._project(held.next_qkv, layer + 1, held.fed, base, rows)
         return held.fed
 
+    def projections(self) -> Iterator[tuple[slice, Array]]:
+        for at, (start, length) in enumerate(zip(self.base.starts, self.base.lengths, strict=True)):
+            rows = start + np.arange(round_up(length, _WATCHED_LENGTHS)).clip(max=length - 1)
+            yield slice(at, at + 1), steps.take(self.buffers.qkv, rows[None].astype(np.int32))
+
     def split(self, pairs: Pairs) -> Iterator[Pairs]:
         lengths = self.base.lengths[pairs.windows].tolist()
         return (pairs[part] for part in fill_batches(lengths, self.tiling))
@@ -102,13 +109,16 @@ class Packed(Layout):
         is_last = layer == len(self.stack.blocks) - 1
         return batch.rows(has_role(batch.roles, self.engine.readout.rows)) if is_last else batch.all
 
-    def _hidings(self, conditions: Int[np.ndarray, " pair"], layer: int) -> list[Hiding]:
-        return self.engine.hidings_in(layer, np.resize(conditions, self.tiling.windows))
+    def _hidings(
+        self, conditions: Int[np.ndarray, " pair"], batch: Packing, layer: int
+    ) -> list[Hiding]:
+        filled = np.resize(conditions, self.tiling.windows)
+        return self.engine.hidings_in(layer, filled, batch.windows)
 
     def _leave_baseline(self, index: int, batch: Packing, pairs: Pairs) -> steps.Rows:
         """A batch's first masked layer. Gives the rows that differ from the baseline's."""
         held, block = self.buffers, self.stack.blocks[index]
-        changed = pairs.rows[batch.owner, kinds_of(batch.roles)]
+        changed = pairs.rows[batch.owner] & batch.roles != 0
         changed_rows, same_rows = batch.rows(changed), batch.rows(~changed)
         starts = self.base.starts[pairs.windows]
         source = batch.per_token(starts[batch.owner] + batch.positions)
@@ -126,7 +136,7 @@ class Packed(Layout):
             batch.per_token(changed),
             batch.segments(pair, size),
             steps.Amendments(fit(pair, size), fit(head, size), fit(starts[pair], size)),
-            self._hidings(pairs.conditions, index),
+            self._hidings(pairs.conditions, batch, index),
         )
         held.branch = self._do(steps.feed, held.branch, block, changed_rows)
         if index + 1 < len(self.stack.blocks):
@@ -149,7 +159,7 @@ class Packed(Layout):
         batch: Packing,
         conditions: Int[np.ndarray, " pair"],
     ) -> steps.Outputs:
-        where = batch.padded_roles, batch.each_window, self._hidings(conditions, index)
+        where = batch.padded_roles, batch.each_window, self._hidings(conditions, batch, index)
         return self._do(steps.attend, into, self.stack.blocks[index], qkv, *where)
 
     def _read(self, x: steps.States, batch: Packing) -> Readings:

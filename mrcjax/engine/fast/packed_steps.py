@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, UInt8
+from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from mrcjax.engine.base import Tiling
 from mrcjax.engine.fast.packing import Rows, Segments
@@ -37,6 +37,9 @@ def _take(array: Array, index: Any) -> Array:
     return array.at[index].get(mode="clip")
 
 
+take = jax.jit(_take)
+
+
 def _take_head(array: Array, rows: Array, head: Array, depth: int) -> Float[Array, "token depth"]:
     return jax.vmap(lambda row: jax.lax.dynamic_slice(array, (row, head * depth), (1, depth))[0])(
         rows
@@ -57,7 +60,7 @@ def _map_segments(
     compute: Callable[[Array, Array, Array], Array],
     write: Callable[[Array, Array, Array], Array],
     into: Array,
-    roles: UInt8[Array, " token"],
+    roles: UInt32[Array, " token"],
     segments: Segments,
     tiling: Tiling,
 ) -> Array:
@@ -79,7 +82,7 @@ def _map_segments(
 def embed(
     into: States,
     embedding: Any,
-    tokens: tuple[Int[Array, " token"], UInt8[Array, " token"], Int[Array, " token"]],
+    tokens: tuple[Int[Array, " token"], UInt32[Array, " token"], Int[Array, " token"]],
     tiling: Tiling,
 ) -> States:
     """`tokens` are the ids, the roles and the positions."""
@@ -126,7 +129,7 @@ def attend(
     into: Outputs,
     block: Block,
     qkv: Projections,
-    roles: UInt8[Array, " token"],
+    roles: UInt32[Array, " token"],
     segments: Segments,
     hidings: Sequence[Hiding],
     tiling: Tiling,
@@ -150,7 +153,7 @@ def amend(
     into: States,
     block: Block,
     baseline: tuple[Projections, Outputs],
-    roles: UInt8[Array, " token"],
+    roles: UInt32[Array, " token"],
     changed: Bool[Array, " token"],
     segments: Segments,
     amendments: Amendments,
@@ -184,7 +187,7 @@ def read(
     head: Any,
     x: States,
     rows: Rows,
-    roles: UInt8[Array, " token"],
+    roles: UInt32[Array, " token"],
     segments: Segments,
     targets: Int[Array, "segment target"],
     readout: Readout,

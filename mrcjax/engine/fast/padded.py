@@ -12,9 +12,10 @@ import numpy as np
 from jaxtyping import Array, Int
 
 from mrcjax.engine import fused
-from mrcjax.engine.base import Engine, is_out_of_memory, stacked
+from mrcjax.engine.base import Engine, is_out_of_memory
 from mrcjax.engine.fast import padded_steps as steps
 from mrcjax.engine.fast.traversal import Layout, Pairs, Readings
+from mrcjax.engine.tables import stacked
 from mrcjax.models.network import Network
 from mrcjax.prompts.windows import Window, pad
 
@@ -31,7 +32,7 @@ class Padded(Layout):
         depth = self.stack.blocks[0].shape.depth
         self._may_fuse = network.precision == "bfloat16" and depth % fused.DEPTH == 0
         self._tried: set[int] = set()
-        self._layer_sets = np.unique(engine.acts, axis=0, return_inverse=True)[1].ravel()
+        self._layer_sets = np.unique(engine.tables.acts, axis=0, return_inverse=True)[1].ravel()
 
     @property
     def kernel(self) -> fused.Kernel | None:
@@ -47,7 +48,7 @@ class Padded(Layout):
             start = stop
 
     def start(self, windows: Sequence[Window]) -> None:
-        self.length = self.tiling.bucket(len(windows[-1]))
+        self.base, self.length = windows, self.tiling.bucket(len(windows[-1]))
         count, _ = self._sizes(self.length)
         ids, roles = (
             pad([getattr(each, name) for each in windows], self.length, count)
@@ -68,6 +69,9 @@ class Padded(Layout):
         self.kept = steps.Kept(x, qkv, outputs)
         return self.x
 
+    def projections(self) -> Iterator[tuple[slice, Array]]:
+        yield slice(None), self.kept.qkv
+
     def split(self, pairs: Pairs) -> Iterator[Pairs]:
         small, large = self._sizes(self.length)
         # A layer is fused or plain for a whole batch. No pair's rounding may depend on another.
@@ -86,15 +90,16 @@ class Padded(Layout):
             np.arange(small if len(pairs.windows) <= small else large) % len(pairs.windows)
         ]
         heads = pairs.heads.argmax(1).astype(np.int32) if pairs.heads[0].sum() == 1 else None
+        own = [self.base[at] for at in pairs.windows]
         given = (
             pairs.windows.astype(np.int32),
             heads,
-            self.engine.hidings_in(layer, pairs.conditions),
+            self.engine.hidings_in(layer, pairs.conditions, own),
         )
         x, windows = launch(steps.leave, self.blocks[layer], self.kept, self.windows, *given)
         yield x
         for index in range(layer + 1, len(self.blocks)):
-            hidings = self.engine.hidings_in(index, pairs.conditions)
+            hidings = self.engine.hidings_in(index, pairs.conditions, own)
             x = launch(steps.layer, self.blocks[index], x, windows.roles, hidings, self.kernel)
             yield x
         yield launch(steps.read, self.head, x, windows, self.engine.readout)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, UInt8
+from jaxtyping import Array, Float, Int, UInt32
 
 from mrcjax.engine.fused import Kernel, Outputs, Projections, Roles
 from mrcjax.models.blocks import Block
@@ -51,7 +51,7 @@ class Flat:
 class Windows(NamedTuple):
     """What does not change from layer to layer."""
 
-    roles: UInt8[Any, "window token"]
+    roles: UInt32[Any, "window token"]
     targets: Int[Any, "window target"]
 
 

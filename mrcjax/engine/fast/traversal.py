@@ -11,9 +11,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, UInt32
 
-from mrcjax.engine.base import Engine, Tick
+from mrcjax.engine.base import Engine, Tick, Watch
 from mrcjax.models.network import Network
 from mrcjax.prompts.windows import Window
 
@@ -29,7 +29,7 @@ class Pairs:
     conditions: Int[np.ndarray, " pair"]
     #: What changes in that layer.
     heads: Bool[np.ndarray, "pair head"]
-    rows: Bool[np.ndarray, "pair kind"]
+    rows: UInt32[np.ndarray, " pair"]
 
     def __getitem__(self, part: Any) -> "Pairs":
         return Pairs(*(array[part] for array in vars(self).values()))
@@ -55,6 +55,10 @@ class Layout(abc.ABC):
         """Takes the baseline through a layer, keeping what its branches need."""
 
     @abc.abstractmethod
+    def projections(self) -> Iterator[tuple[slice, Float[Array, "window token 3*width"]]]:
+        """The baseline's in that layer, for some of its windows at a time."""
+
+    @abc.abstractmethod
     def split(self, pairs: Pairs) -> Iterator[Pairs]:
         """Into batches."""
 
@@ -72,10 +76,11 @@ def traverse(
     windows: Sequence[Window],
     wanted: Bool[np.ndarray, "window condition"],
     tick: Tick,
+    watch: Watch | None,
 ) -> tuple[list[Any], list[Any]]:
     """The readings of each batch of the baseline and of pairs, with their places in `wanted`."""
     engine, depth = layout.engine, len(layout.stack.blocks)
-    reaches = [engine.reach(window.roles) for window in windows]
+    reaches = [engine.reach(window) for window in windows]
     first, heads, rows = map(np.stack, zip(*reaches, strict=True))
     first = np.where(wanted, first, depth)
     flops = np.stack([engine.flops(window) for window in windows])
@@ -92,8 +97,10 @@ def traverse(
         layout.start([windows[at] for at in chosen])
         for layer in range(depth):
             report(layout.advance(layer), flops[chosen, 0].sum() / depth)
+            for own, projections in layout.projections() if watch else ():
+                watch(layer, chosen[own], projections)  # type: ignore[misc]
             own, conditions = np.nonzero(first[chosen] == layer)
-            places, forms = (chosen[own], conditions), engine.forms[conditions]
+            places, forms = (chosen[own], conditions), engine.tables.forms[conditions]
             starting = Pairs(own, conditions, heads[places], rows[places])
             for pairs in (p for f in np.unique(forms) for p in layout.split(starting[forms == f])):
                 places = chosen[pairs.windows], pairs.conditions

@@ -20,7 +20,7 @@ from mrcjax.pages.explain.links import link_table, source_of, words_of
 from mrcjax.pages.report.heatmaps import COLOURS
 from mrcjax.pages.templates import page_path, template
 from mrcjax.prompts.windows import Role, Window, has_role
-from mrcjax.zones.conditions import Anatomy
+from mrcjax.zones.anatomy import Anatomy
 from mrcjax.zones.zones import FOUR_ZONES, ZONES
 
 #: These cover the map, and no two share a cell.

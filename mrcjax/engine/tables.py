@@ -1,0 +1,153 @@
+"""A sweep's conditions as arrays, and what of them depends on the example."""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from mrcjax.errors import InputError
+from mrcjax.prompts.windows import Window
+from mrcjax.zones.anatomy import Anatomy
+from mrcjax.zones.conditions import Condition, Part
+from mrcjax.zones.controls import drawn_heads, drawn_spans, span_tokens
+from mrcjax.zones.masks import Hiding, acting_parts
+from mrcjax.zones.operations import Mean
+from mrcjax.zones.zones import MOST_SPANS, span_flag
+
+#: By a zone's flags, or by the name of a function's condition: each head's mean for each base role.
+Means = dict[Any, Float[np.ndarray, "layer head role*depth"]]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Marked(Window):
+    """A window whose roles hold the flags of a sweep's spans."""
+
+    #: The spans of which it has a token, and the controls for which it has too few.
+    held: frozenset[str] = frozenset()
+    cramped: frozenset[str] = frozenset()
+
+
+class Tables:
+    """`seed` is the run's, from which controls are drawn."""
+
+    def __init__(self, conditions: Sequence[Condition], anatomy: Anatomy, seed: int) -> None:
+        self.conditions, self.seed = conditions, seed
+        self._needs = [_spans_needed(condition) for condition in conditions]
+        self.anatomy = dataclasses.replace(anatomy, spans=tuple(sorted(set().union(*self._needs))))
+        if len(self.anatomy.spans) > MOST_SPANS:
+            raise InputError(
+                f"A run can use {MOST_SPANS} named spans, and a span's control counts as one; "
+                f"this has {len(self.anatomy.spans)}. Split it over several folders."
+            )
+        #: Set by whoever has the data, before a `mean` is decoded.
+        self.means: Means = {}
+        hidings = [Hiding.of(condition, self.anatomy) for condition in conditions]
+        #: The layers in which each condition acts.
+        self.acts = np.stack([hiding.heads.any(1) for hiding in hidings])
+        by_form: dict[Any, list[int]] = collections.defaultdict(list)
+        for index, hiding in enumerate(hidings):
+            function = conditions[index].parts[0].operation.op if conditions[index].custom else ""
+            by_form[jax.tree.structure(hiding), hiding.table.shape, function].append(index)
+        #: Conditions of one form are stacked, and share their compiled programs.
+        self.forms, self._places = np.zeros((2, len(conditions)), int)
+        self._stacks = []
+        for form, members in enumerate(by_form.values()):
+            self.forms[members], self._places[members] = form, range(len(members))
+            self._stacks.append(stacked([hidings[at] for at in members], len(members)))
+        #: For each of a condition's rules, its key in `means` if it has one.
+        self.mean_keys = [
+            [self._mean_key(part) for part in acting_parts(condition) if part.operation.effect]
+            for condition in conditions
+        ]
+        self.draws_heads = np.array([condition.draws("heads") for condition in conditions])
+        self._drawn = functools.lru_cache(maxsize=1 << 14)(
+            lambda index, example: drawn_heads(conditions[index], example, anatomy, seed)
+        )
+
+    def marked(self, window: Window) -> Window:
+        if isinstance(window, Marked) or not self.anatomy.spans:
+            return window
+        roles, held, cramped = window.roles.copy(), set(), set()
+        for index, name in enumerate(self.anatomy.spans):
+            if (tokens := span_tokens(window, name, self.seed)) is None:
+                cramped.add(name)
+            elif tokens.any():
+                held.add(name)
+                roles[tokens] |= np.uint32(span_flag(index))
+        fields = {field.name: getattr(window, field.name) for field in dataclasses.fields(window)}
+        return Marked(**fields | {"roles": roles}, held=frozenset(held), cramped=frozenset(cramped))
+
+    def counted(self, windows: Sequence[Window]) -> Bool[np.ndarray, " condition"]:
+        """The conditions for which an example has all the spans."""
+        marked = [each for each in map(self.marked, windows) if isinstance(each, Marked)]
+        held = set().union(*(each.held for each in marked)).difference(*(e.cramped for e in marked))
+        return np.array([needs <= held for needs in self._needs])
+
+    def sources(self, index: int, window: Window) -> Int[np.ndarray, "layer head"]:
+        """For a control that draws heads: the head whose treatment each one gets."""
+        return self._drawn(index, window.example.id)
+
+    def whole(self, index: int, window: Window | None = None) -> Hiding:
+        """A condition in all layers. Without a window, as it stands before any draw or mean."""
+        hiding = self._stacks[self.forms[index]][self._places[index]]
+        if window is None:
+            return hiding
+        sources = self.sources(index, window) if self.draws_heads[index] else None
+        keys = self.mean_keys[index]
+        return _completed(hiding, sources, [key and self.means[key] for key in keys])
+
+    def in_layer(
+        self, layer: int, conditions: Int[np.ndarray, " pair"], windows: Sequence[Window]
+    ) -> Hiding:
+        """For pairs of one form. Those beyond the last window only fill their batch."""
+        hiding, sources = (
+            self._stacks[self.forms[conditions[0]]][self._places[conditions], layer],
+            None,
+        )
+        if (drawing := np.flatnonzero(self.draws_heads[conditions[: len(windows)]])).size:
+            sources = np.tile(np.arange(self.anatomy.heads), (len(conditions), 1))
+            sources[drawing] = [self.sources(conditions[at], windows[at])[layer] for at in drawing]
+        means = [
+            key and np.stack([self.means[self.mean_keys[each][at]][layer] for each in conditions])
+            for at, key in enumerate(self.mean_keys[conditions[0]])
+        ]
+        return _completed(hiding, sources, means)
+
+    def _mean_key(self, part: Part) -> Any:
+        return part.zone.flags(self.anatomy.spans) if isinstance(part.operation, Mean) else None
+
+
+def _spans_needed(condition: Condition) -> set[str]:
+    parts = map(drawn_spans, condition.parts) if condition.draws("tokens") else condition.parts
+    return {name for part in parts for name in part.zone.spans}
+
+
+def _completed(hiding: Hiding, sources: Int[np.ndarray, "any head"] | None, means: Any) -> Hiding:
+    """With its zones moved to the drawn heads, and each head's own means as its numbers."""
+
+    def moved(table: np.ndarray) -> np.ndarray:
+        return table if sources is None else np.take_along_axis(table, sources[..., None, None], 1)
+
+    rules = (
+        dataclasses.replace(
+            rule, table=moved(rule.table), numbers=rule.numbers if mean is None else mean
+        )
+        for rule, mean in zip(hiding.rules, means, strict=True)
+    )
+    return Hiding(moved(hiding.table), tuple(rules))
+
+
+def stacked(trees: Sequence[Any], count: int) -> Any:
+    """Stacks pytrees of one form, filled up with zeros to `count`."""
+
+    def join(*arrays: np.ndarray) -> np.ndarray:
+        out = np.zeros((count, *np.shape(arrays[0])), np.asarray(arrays[0]).dtype)
+        out[: len(arrays)] = arrays
+        return out
+
+    return jax.tree.map(join, *trees)

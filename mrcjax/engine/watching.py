@@ -1,0 +1,217 @@
+"""What the baseline's attention does in each condition's cells: its share, and its mean output.
+
+The fast engine shows its baseline's queries, keys and values to a `Watcher`, layer by layer. So
+this costs one more attention, and no more of the model.
+"""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, UInt32
+
+from mrcjax.engine.base import Engine
+from mrcjax.engine.functions import custom_mask
+from mrcjax.engine.tables import Means, Tables, stacked
+from mrcjax.models.arithmetic import exponentials, product
+from mrcjax.models.attention import Attention
+from mrcjax.models.network import Network
+from mrcjax.prompts.windows import Window, pad
+from mrcjax.zones.conditions import Condition, Part
+from mrcjax.zones.effects import base_roles
+from mrcjax.zones.masks import Hiding, Mask, Sides, acting_parts, apply_masks
+from mrcjax.zones.operations import HIDE, Rank
+
+#: Longer windows are watched so many rows at a time, so that memory grows only with their length.
+_LONGEST_AT_ONCE, _ROWS_AT_ONCE = 512, 128
+
+
+class Sums(NamedTuple):
+    """Over the rows that have a cell in a pattern, by their base role."""
+
+    rows: Float[Any, "*pattern head role 1"]
+    #: Of the weights in those cells, or of the weights × the values.
+    total: Float[Any, "*pattern head role depth"]
+
+
+@functools.partial(jax.jit, static_argnames="values")
+def _watch(
+    attention: Attention,
+    projections: Float[Array, "window token 3*head*depth"],
+    roles: UInt32[Array, "window token"],
+    trained: Hiding,
+    patterns: Sequence[Hiding],
+    functions: Sequence[Mask],
+    values: bool,
+) -> Sums:
+    """Each of `patterns` stacks some that hold for any head. `functions` are by window."""
+    heads, length = len(trained.table), roles.shape[1]
+    is_ranked = any(each.rules for each in (trained, *patterns))
+    by_rows = length > _LONGEST_AT_ONCE and attention.is_dot_product and not is_ranked
+
+    def one(qkv: Array, roles: Array, functions: Sequence[Mask]) -> Sums:
+        query, key, value = qkv.reshape(length, 3, heads, -1).transpose(1, 2, 0, 3)
+        cols = jnp.arange(length)
+
+        def in_rows(rows: Array) -> Sums:
+            sides = Sides(roles[rows], roles, rows[:, None] == cols)
+            absent = attention.absent(rows, cols, roles)[None]
+            now = apply_masks(attention.scores(query[:, rows], key), absent, sides, [trained])
+            weights, total = exponentials(now.scores, now.hidden)
+
+            def sums(pattern: Hiding | Mask) -> Sums:
+                inside = apply_masks(now.scores, now.hidden, sides, [pattern]).hidden & ~now.hidden
+                own = jnp.where(inside, weights, 0)
+                own = (
+                    product("hrc,hcd->hrd", own, value, "float32")
+                    if values
+                    else own.sum(-1)[..., None]
+                )
+                both = inside.any(-1, keepdims=True), own / total
+                return Sums(
+                    *(product("hrd,rk->hkd", a, base_roles(sides.rows), "float32") for a in both)
+                )
+
+            found = [jax.lax.map(sums, each) for each in patterns]
+            found += [sums(Mask(each.hidden[:, rows])) for each in functions]
+            return jax.tree.map(
+                lambda *a: jnp.concatenate([b.reshape(-1, *b.shape[-3:]) for b in a]), *found
+            )
+
+        if not by_rows:
+            return in_rows(cols)
+        return jax.tree.map(
+            lambda a: a.sum(0),
+            jax.lax.map(in_rows, cols.reshape(-1, np.gcd(length, _ROWS_AT_ONCE))),
+        )
+
+    return jax.vmap(one)(projections, roles, functions)
+
+
+class Patterns:
+    """The distinct sets of cells that some conditions have in single heads."""
+
+    def __init__(self, conditions: Sequence[Condition], engine: Engine) -> None:
+        self.tables = Tables(list(map(_as_hiding, conditions)), engine.anatomy, engine.tables.seed)
+        self.functions = [at for at, each in enumerate(conditions) if each.function]
+        by_form: dict[int, dict[bytes, Hiding]] = collections.defaultdict(dict)
+        found = []
+        for index, form in enumerate(self.tables.forms):
+            whole = self.tables.whole(index)
+            leaves, structure = jax.tree.flatten(whole)
+            for layer, head in np.argwhere(whole.heads):
+                own = [leaf[layer, head, None] for leaf in leaves]
+                if (key := b"".join(each.tobytes() for each in own)) not in by_form[form]:
+                    by_form[form][key] = structure.unflatten(own)
+                found.append((index, layer, head, (form, key)))
+        self.stacks = [stacked(list(own.values()), len(own)) for own in by_form.values()]
+        numbers = {key: n for n, key in enumerate((f, k) for f in by_form for k in by_form[f])}
+        entries = [(*where, numbers[key]) for *where, key in found]
+        for number, index in enumerate(self.functions, len(numbers)):
+            every = np.ndindex(engine.anatomy.layers, engine.anatomy.heads)
+            entries += [(index, *place, number) for place in every]
+        #: Each head in which a condition has a pattern.
+        self.condition, self.layer, self.head, self.pattern = np.reshape(entries, (-1, 4)).T
+
+
+class Watcher:
+    """For one call of `Engine.decode`. A language model is watched while it reads its prompt."""
+
+    def __init__(
+        self,
+        patterns: Patterns,
+        engine: Engine,
+        network: Network,
+        windows: Sequence[Window],
+        values: bool = False,
+    ) -> None:
+        self._patterns, self._engine, self._values = patterns, engine, values
+        self._windows = list(map(patterns.tables.marked, windows))
+        self._attentions = [block.attention() for block in network.stack().blocks]  # type: ignore[union-attr]
+        self._found: list[tuple[int, Any, Sums]] = []
+        self._function_masks = functools.lru_cache(maxsize=None)(self._masks_of)
+
+    def __call__(self, layer: int, places: Int[np.ndarray, " window"], projections: Array) -> None:
+        count, length = projections.shape[:2]
+        roles = [self._windows[at].roles[: self._windows[at].prompt_length] for at in places]
+        functions = [
+            Mask(
+                stacked(
+                    [_fitted(self._function_masks(at, index)[layer], length) for at in places],
+                    count,
+                )
+            )
+            for index in self._patterns.functions
+        ]
+        given = self._engine.trained_mask[layer], self._patterns.stacks, functions, self._values
+        found = _watch(self._attentions[layer], projections, pad(roles, length, count), *given)
+        self._found.append((layer, places, found))
+
+    def _masks_of(self, place: int, index: int) -> np.ndarray:
+        tables = self._patterns.tables
+        return custom_mask(tables.conditions[index], self._windows[place], tables.anatomy)
+
+    def shares(self) -> Float[np.ndarray, "window condition 2"]:
+        """The weight in each condition's cells, and the rows that have one, over all its heads."""
+        own, tables = self._patterns, self._patterns.tables
+        found = jax.device_get(self._found)
+        sums = np.zeros(
+            (len(self._windows), len(self._attentions), *found[0][2].rows.shape[1:3], 2)
+        )
+        for layer, places, each in found:
+            sums[places, layer] = np.concatenate([each.total, each.rows], -1).sum(-2)[: len(places)]
+        shares = np.zeros((len(self._windows), len(tables.conditions), 2))
+        for window, by_head, share in zip(self._windows, sums, shares, strict=True):
+            heads = own.head.copy()
+            for at in np.flatnonzero(tables.draws_heads[own.condition]):
+                heads[at] = tables.sources(own.condition[at], window)[own.layer[at], heads[at]]
+            np.add.at(share, own.condition, by_head[own.layer, own.pattern, heads])
+        return shares
+
+    def totals(self) -> Float[np.ndarray, "layer pattern head role 1+depth"]:
+        """Over all the windows: the rows, and then the sum of their outputs."""
+        totals: dict[int, Any] = collections.defaultdict(float)
+        for layer, _, each in self._found:
+            totals[layer] += np.concatenate(jax.device_get(each), -1).sum(0, np.float64)
+        return np.stack([totals[layer] for layer in range(len(self._attentions))])
+
+
+def mean_conditions(tables: Tables) -> dict[Any, Condition]:
+    """By its key in `Means`, a condition with the cells of each mean in all layers and heads."""
+    found = {}
+    for condition in tables.conditions:
+        if condition.function and condition.parts[0].operation.op == "mean":
+            found[condition.name] = condition
+        for part in acting_parts(condition):
+            if part.operation.op == "mean":
+                found[part.zone.flags(tables.anatomy.spans)] = Condition("", (Part(part.zone),))
+    return found
+
+
+def means_of(keys: Sequence[Any], patterns: Patterns, totals: np.ndarray) -> Means:
+    """A role that had no row in a zone gets zeros."""
+    means = (totals[..., 1:] / totals[..., :1].clip(1)).astype(np.float32)
+    means = means.reshape(*means.shape[:3], -1)
+    pattern = dict(zip(patterns.condition, patterns.pattern, strict=True))
+    return {key: means[:, pattern[index]] for index, key in enumerate(keys)}
+
+
+def _as_hiding(condition: Condition) -> Condition:
+    """With the same cells."""
+    parts = (
+        part
+        if condition.custom or isinstance(part.operation, Rank)
+        else dataclasses.replace(part, operation=HIDE)
+        for part in condition.parts
+    )
+    return dataclasses.replace(condition, parts=tuple(parts))
+
+
+def _fitted(mask: np.ndarray, length: int) -> np.ndarray:
+    mask = mask[:, :length, :length]
+    return np.pad(mask, [(0, 0), *[(0, length - mask.shape[-1])] * 2])

@@ -1,0 +1,95 @@
+"""The one step of a layer in which tokens meet."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, UInt32
+
+from mrcjax.models.arithmetic import QUIET, Noise, exponentials, product
+from mrcjax.zones.effects import Treated
+from mrcjax.zones.masks import Hiding, Mask, Sides, apply_masks
+
+Projections = Float[Array, "token 3 head depth"]
+Outputs = Float[Array, "token head depth"]
+Maps = Float[Array, "head row col"]
+Masks = Sequence[Mask | Hiding]
+#: Keys or values. Neighbouring heads may share them, in groups of one size.
+Columns = Float[Array, "group col depth"]
+
+#: In longer windows the heads take turns, so that only one map is in memory.
+_LONGEST_AT_ONCE = 1024
+_STATIC = {"static": True}
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Attention:
+    """With what the architecture itself hides or adds."""
+
+    precision: str = dataclasses.field(metadata=_STATIC)
+    dropout: float = dataclasses.field(metadata=_STATIC)
+    radius: Int[ArrayLike, ""] | None
+    causal: bool = dataclasses.field(default=False, kw_only=True, metadata=_STATIC)
+
+    @property
+    def is_dot_product(self) -> bool:
+        """Whether a score depends on its query and key alone, so that rows can take turns."""
+        return type(self) is Attention
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is a scaled dot product over all tokens, which a fused kernel offers."""
+        return self.is_dot_product and self.radius is None and not self.causal
+
+    def of_head(self, head: Int[Array, ""]) -> Self:
+        """For the projections and masks of that head alone."""
+        return self
+
+    def scores(self, query: Float[Array, "head row depth"], key: Columns) -> Maps:
+        heads, rows, depth = query.shape
+        grouped = (query * depth**-0.5).reshape(len(key), -1, depth)
+        return product("grd,gcd->grc", grouped, key, self.precision).reshape(heads, rows, -1)
+
+    def absent(
+        self, rows: Int[Array, " row"], cols: Int[Array, " col"], roles: UInt32[Array, " col"]
+    ) -> Bool[Array, "#row col"]:
+        """Between tokens at those positions, the cells to which the model never attends."""
+        absent, behind = (roles == 0)[None], rows[:, None] - cols
+        if self.radius is not None:
+            absent |= abs(behind) > self.radius
+        return absent | (behind < 0) if self.causal else absent
+
+    def outputs(
+        self, treated: Treated, value: Columns, noise: Noise = QUIET
+    ) -> tuple[Float[Array, "head row depth"], Maps]:
+        weights, total = exponentials(treated.scores, treated.hidden)
+        weights = weights if treated.gains is None else weights * treated.gains
+        grouped = noise.drop(weights, self.dropout).reshape(len(value), -1, weights.shape[-1])
+        outputs = product("grc,gcd->grd", grouped, value, self.precision)
+        outputs = outputs.reshape(*weights.shape[:2], -1) / total
+        return outputs if treated.added is None else outputs + treated.added, weights / total
+
+    def __call__(
+        self, qkv: Projections, roles: UInt32[Array, " token"], masks: Masks, noise: Noise = QUIET
+    ) -> tuple[Outputs, Maps]:
+        if len(roles) > _LONGEST_AT_ONCE and qkv.shape[2] > 1:
+            return self._in_turns(qkv, roles, masks, noise)
+        (query, key, value), place = qkv.transpose(1, 2, 0, 3), jnp.arange(len(roles))
+        absent = self.absent(place, place, roles)[None]
+        treated = apply_masks(self.scores(query, key), absent, Sides.square(roles), masks)
+        outputs, maps = self.outputs(treated, value, noise)
+        return outputs.astype(qkv.dtype).swapaxes(0, 1), maps
+
+    def _in_turns(
+        self, qkv: Projections, roles: UInt32[Array, " token"], masks: Masks, noise: Noise
+    ) -> tuple[Outputs, Maps]:
+        def one(head: Array) -> tuple[Array, Array]:
+            own = [mask[head][None] for mask in masks]
+            output, weights = self.of_head(head)(qkv[:, :, head, None], roles, own, noise.at(head))
+            return output[:, 0], weights[0]
+
+        outputs, maps = jax.lax.map(jax.checkpoint(one), jnp.arange(qkv.shape[2]))
+        return outputs.swapaxes(0, 1), maps
