@@ -20,6 +20,9 @@ MEASURES = (
     Measure("gold_logprob", "gold log-probability", "nats", 3),
 )
 
+#: Where "no answer" may be right, EM and F1 are given for each kind of question too.
+QUESTION_KINDS = ("answerable", "unanswerable")
+
 ZONE_MEANINGS = {
     "q2": "the question attending to itself",
     "q2p": "the question attending to the passage",
@@ -34,9 +37,29 @@ ZONE_MEANINGS = {
     "head": "the whole attention map",
     "uniform": "attention spread evenly over all tokens",
 }
+#: A language model reads a prompt and writes a response, and no token attends to a later one.
+CAUSAL_ZONE_MEANINGS = {
+    **{zone: ZONE_MEANINGS[zone] for zone in ("q2", "q2p", "p2q", "p2")},
+    "r2p": "the response attending to the passage",
+    "r2q": "the response attending to the question",
+    "sink": "attention to the first token",
+    "all": "all attention to the question and the passage",
+    **{zone: ZONE_MEANINGS[zone] for zone in ("diagonal", "head")},
+    "uniform": "attention spread evenly over the tokens so far",
+}
 ALL_IS_OURS = (
     "Our “all” hides the four zones together, and is not comparable with the zone paper's."
 )
+
+
+def on_kind(metric: Measure, kind: str, named: bool = True) -> Measure:
+    """The metric on one of `QUESTION_KINDS`, which its name says if it is to be `named`."""
+    name = metric.name + f" on {kind} questions" * named
+    return dataclasses.replace(metric, key=f"{metric.key}_{kind}", name=name)
+
+
+def zone_meanings(causal: bool) -> dict[str, str]:
+    return CAUSAL_ZONE_MEANINGS if causal else ZONE_MEANINGS
 
 
 def number(value: float, digits: int, signed: bool = False) -> str:
@@ -57,7 +80,7 @@ def brief(value: float, metric: Measure) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{int(count):,} {noun}{'s' * (count != 1)}"
 
 
 def listed(words: Sequence[str], last: str = "and") -> str:
@@ -75,6 +98,11 @@ def numbered(noun: str, indices: Iterable[int]) -> str:
             runs.append([index])
     texts = [f"{run[0]}–{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
     return f"{noun}{'s' * (len(ordered) > 1)} {listed(texts)}"
+
+
+def ranged(first: int, count: int) -> str:
+    """`4`, or `4–6`."""
+    return str(first) if count == 1 else f"{first}–{first + count - 1}"
 
 
 def slug(text: str) -> str:

@@ -1,88 +1,147 @@
-"""Which heat map or table each condition of a group of runs belongs in."""
+"""Which heat map, line plot or table each condition of a group of runs belongs in."""
 
 import collections
 import dataclasses
+from collections.abc import Iterable, Iterator
 
 from mrcjax.analysis.groups import RunGroup
-from mrcjax.pages.wording import numbered
+from mrcjax.pages.actions import HIDING, Action, action_of
+from mrcjax.pages.wording import numbered, ranged
 from mrcjax.zones.conditions import Part
-from mrcjax.zones.operations import HIDE, Hide, Kth, Level, TopK
+from mrcjax.zones.operations import Kth, TopK
 from mrcjax.zones.zones import ZONES
 
 #: Fewer conditions of a kind read better as rows of a table.
 _FEWEST_CELLS = 3
+#: The two halves of a cumulative sweep.
+CUMULATIVE = ("up_to", "onwards")
+#: In one of its lines. Sweeps of single layers, a window and whole zones give three by chance.
+_FEWEST_POINTS = 4
+
+#: A zone or a head, and a layer, a head or a rank.
+Place = tuple[str | int, int]
 
 
 @dataclasses.dataclass(frozen=True)
 class Spread:
-    """Conditions that differ along two axes, each by its row of the results."""
+    """Conditions under one operation that differ along two axes, each by its row of the results."""
 
     #: `layers`, `heads` or `ranks`: zone × that. `whole`: zone × top k. `grid`: head × layer,
-    #: and `each_head` the same for heads that are switched off.
+    #: and `each_head` the same for whole heads. `windows`: zone × the first of `width` layers.
+    #: `up_to` and `onwards`: zone × k, for the layers from the first to k, and from k to the last.
     kind: str
     #: What narrows them all, if anything does, such as the zone of a grid, or "heads 0–3".
-    detail: str
-    rows: dict[tuple[str | int, int], int]
+    scope: str
+    action: Action
+    #: How many neighbouring layers each place of `windows`, `grid` or `each_head` stands for.
+    width: int = 1
+    rows: dict[Place, int] = dataclasses.field(default_factory=dict, compare=False)
+
+    @property
+    def detail(self) -> str:
+        """What tells it from others of its kind: its scope, width, and any operation but hiding."""
+        width = self.width > 1 and f"{self.width} layers at a time"
+        return _joined(self.scope, width, self.action != HIDING and self.action.done)
+
+    def label(self, index: int) -> str:
+        """Of a place on the second axis: `4`, or `4–6` for a window."""
+        return ranged(index, self.width)
 
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
+    #: A condition may lie in several: layer 0 alone is also where a cumulative sweep starts.
     spreads: list[Spread]
-    #: The rows of the results that fit nowhere else.
+    #: The rows of the results that fit nowhere else. Random controls are in neither.
     others: list[int]
 
-    def of_kind(self, kind: str) -> list[Spread]:
-        return [spread for spread in self.spreads if spread.kind == kind]
+    def of_kind(self, *kinds: str) -> list[Spread]:
+        return [spread for spread in self.spreads if spread.kind in kinds]
 
     @property
-    def whole(self) -> dict[tuple[str | int, int], int]:
+    def whole(self) -> dict[Place, int]:
         """Zones hidden in all layers and heads, by zone and top k (0 for the whole zone)."""
-        return next((spread.rows for spread in self.of_kind("whole")), {})
+        return next((each.rows for each in self.of_kind("whole") if each.action == HIDING), {})
 
 
 def lay_out(group: RunGroup) -> Layout:
-    model = group.header.model
-    found: dict[tuple[str, str], dict[tuple[str | int, int], int]] = collections.defaultdict(dict)
-    for row, condition in enumerate(group.conditions):
-        if len(condition.parts) == 1 and not condition.custom:
-            kind, detail, place = _place(condition.parts[0], model.layers, model.heads)
-            found[kind, detail].setdefault(place, row)
-    spreads = [
-        Spread(kind, detail, rows)
-        for (kind, detail), rows in found.items()
-        if kind == "whole" or (kind and len(rows) >= _fewest(kind, model.layers))
-    ]
-    placed = {row for spread in spreads for row in spread.rows.values()}
-    return Layout(spreads, [row for row in range(1, len(group.conditions)) if row not in placed])
+    layers, heads = group.header.model.layers, group.header.model.heads
+    tested = {row: each for row, each in enumerate(group.conditions) if row and not each.control}
+    single = {row: e.parts[0] for row, e in tested.items() if len(e.parts) == 1 and not e.custom}
+    parts = {row: part for row, part in single.items() if not part.keep and len(part.at) < 2}
+    several = {each for part in parts.values() if len(each := part.layers or ()) > 1}
+    ends = min((e[0] for e in several), default=-1), max((e[-1] for e in several), default=-1)
+    found: dict[Spread, Spread] = {}
+    for row, part in parts.items():
+        for spread, place in _places(part, layers, heads, ends):
+            found.setdefault(spread, spread).rows.setdefault(place, row)
+
+    fewest = min(_FEWEST_POINTS, layers) if tuple(range(layers)) in several else _FEWEST_POINTS
+    spreads = [each for each in found if each.kind in CUMULATIVE and _longest_line(each) >= fewest]
+    # A cumulative sweep's ends make no map of their own, nor do the heads of one window.
+    for is_wide in (True, False):
+        shown = _rows_of(spreads) if layers > 2 else set()
+        maps = (e for e in found if e.kind not in CUMULATIVE and (e.width > 1) == is_wide)
+        spreads += [each for each in maps if _is_worth_showing(each, layers, shown)]
+    placed = _rows_of(spreads)
+    return Layout([e for e in found if e in spreads], [row for row in tested if row not in placed])
 
 
-def _fewest(kind: str, layers: int) -> int:
-    return min(_FEWEST_CELLS, layers) if kind in ("layers", "grid", "each_head") else _FEWEST_CELLS
+def _rows_of(spreads: Iterable[Spread]) -> set[int]:
+    return {row for spread in spreads for row in spread.rows.values()}
 
 
-def _place(part: Part, all_layers: int, all_heads: int) -> tuple[str, str, tuple[str | int, int]]:
+def _longest_line(spread: Spread) -> int:
+    return max(collections.Counter(zone for zone, _ in spread.rows).values())
+
+
+def _is_worth_showing(spread: Spread, layers: int, shown: set[int]) -> bool:
+    if spread.kind == "whole":
+        return True
+    if shown.issuperset(spread.rows.values()) or (spread.width > 1 and _longest_line(spread) == 1):
+        return False
+    room = _FEWEST_CELLS if spread.kind in ("heads", "ranks") else layers - spread.width + 1
+    return len(spread.rows) >= min(_FEWEST_CELLS, room)
+
+
+def _places(
+    part: Part, all_layers: int, all_heads: int, ends: tuple[int, int]
+) -> Iterator[tuple[Spread, Place]]:
+    """Wherever it could stand. `ends` are the first and last layer of any cumulative sweep."""
+    layers, heads = part.indices(0) or tuple(range(all_layers)), part.indices(1) or ()
     # Naming every layer is naming none, as for BiDAF's only one.
-    layers = () if len(part.layers or ()) == all_layers else part.layers or ()
-    heads = () if len(part.heads or ()) == all_heads else part.heads or ()
+    in_layers = len(layers) < all_layers and numbered("layer", layers)
+    in_heads = 0 < len(heads) < all_heads and numbered("head", heads)
+    one_head = in_heads and len(heads) == 1
+    are_neighbours = layers[-1] - layers[0] == len(layers) - 1
     zone, operation = part.zone.name, part.operation
-    in_layers, in_heads = layers and numbered("layer", layers), heads and numbered("head", heads)
-    ranked = f"rank {operation.value}" if isinstance(operation, Kth) else operation.name
+    top_k = operation.value if isinstance(operation, TopK) else 0
+    ranked = f"rank {operation.value}" if isinstance(operation, Kth) else top_k and operation.name
 
-    def detail(*words: object) -> str:
-        return ", ".join(str(word) for word in words if word)
+    def spread(kind: str, *scope: object, width: int = 1) -> Spread:
+        return Spread(kind, _joined(*scope), action_of(operation), width)
 
-    if len(layers) == 1 and len(heads) == 1:
-        if part.zone == ZONES["head"] and operation == HIDE:
-            return "each_head", "", (heads[0], layers[0])
-        return "grid", detail(zone, ranked), (heads[0], layers[0])
-    if len(layers) == 1:
-        return "layers", detail(in_heads, ranked), (zone, layers[0])
-    if len(heads) == 1:
-        return "heads", detail(in_layers, ranked), (zone, heads[0])
-    if isinstance(operation, Kth):
-        return "ranks", detail(in_layers, in_heads), (zone, operation.value)
-    is_whole = not (layers or heads) and isinstance(operation, TopK | Hide | Level)
-    return "whole" if is_whole else "", "", (zone, operation.value or 0)
+    if in_layers and are_neighbours and one_head:
+        kind = ("each_head",) if zone == "head" and not ranked else ("grid", zone, ranked)
+        yield spread(*kind, width=len(layers)), (heads[0], layers[0])
+    elif in_layers and are_neighbours:
+        kind = ("layers" if len(layers) == 1 else "windows",)
+        yield spread(*kind, in_heads, ranked, width=len(layers)), (zone, layers[0])
+    if not in_layers or len(layers) > 1:
+        if one_head:
+            yield spread("heads", in_layers, ranked), (zone, heads[0])
+        elif isinstance(operation, Kth):
+            yield spread("ranks", in_layers, in_heads), (zone, operation.value)
+        elif not (in_layers or in_heads):
+            yield spread("whole"), (zone, top_k)
+    if are_neighbours and layers[0] == ends[0] and layers[-1] <= ends[1]:
+        yield spread("up_to", in_heads, ranked), (zone, layers[-1])
+    if are_neighbours and layers[-1] == ends[1] and layers[0] >= ends[0]:
+        yield spread("onwards", in_heads, ranked), (zone, layers[0])
+
+
+def _joined(*words: object) -> str:
+    return ", ".join(str(word) for word in words if word)
 
 
 def zone_order(zone: str | int) -> int:
