@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 from jaxtyping import Float
 
-from mrcjax.analysis.groups import Sample
+from mrcjax.analysis.samples import Sample
 
 #: Metrics that move in steps of up to 1, and mostly not at all.
 STEPPED = ("em", "f1")

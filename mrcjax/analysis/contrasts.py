@@ -9,16 +9,23 @@ import numpy as np
 import pandas as pd
 
 from mrcjax.analysis.changes import Changes, changes_of
-from mrcjax.analysis.groups import RunGroup, Runs, Sample, group_runs
+from mrcjax.analysis.groups import RunGroup, Runs, group_runs
 from mrcjax.analysis.intervals import estimate
 from mrcjax.analysis.pairing import same_questions
 from mrcjax.analysis.pooling import disputed_names
-from mrcjax.analysis.results import condition_table, interval_columns, mean_beside, scale_of
+from mrcjax.analysis.results import (
+    condition_table,
+    corrected_together,
+    interval_columns,
+    mean_beside,
+    scale_of,
+)
+from mrcjax.analysis.samples import Sample
 from mrcjax.errors import InputError
 from mrcjax.store.run import METRICS
 from mrcjax.values import checks_arguments
 from mrcjax.zones.conditions import Condition, Part
-from mrcjax.zones.operations import HIDE
+from mrcjax.zones.operations import Rank
 from mrcjax.zones.zones import FOUR_ZONES, ZONES
 
 _log = logging.getLogger(__name__)
@@ -42,17 +49,18 @@ def compare(first: Runs, second: Runs, *, trust_ids: bool = False) -> pd.DataFra
     if disputed := disputed_names([*one.runs, *other.runs]):
         _log.warning(
             "Left out, as not known to hide the same on both sides: %s. A mask function is known "
-            "again only on the same questions, cut into the same tokens.",
+            "again only on the same questions, cut into the same tokens, and a span by its ranges.",
             ", ".join(map(repr, disputed)),
         )
     shared = [e for e in one.conditions if e in other.conditions and e.name not in disputed]
     samples = (
-        side.sample()
+        side.sample(metrics_only=True)
         .of_conditions([side.conditions.index(each) for each in shared])
         .of_examples(side.ids.get_indexer(ids))
         for side in (one, other)
     )
-    return pd.concat([condition_table(shared), difference_table(*samples)], axis=1)
+    tables = condition_table(shared), difference_table(*samples)
+    return corrected_together(pd.concat(tables, axis=1))
 
 
 def _only_group(runs: Runs) -> RunGroup:
@@ -90,7 +98,7 @@ def interactions(runs: Runs) -> pd.DataFrame:
     joint. `em_interaction` is `em_joint` minus `em_sum`, with an interval. Below zero, the parts
     cover for each other: hiding them together costs more than hiding each does.
     """
-    found = [group_interactions(group, group.sample()) for group in group_runs(runs)]
+    found = [group_interactions(e, e.sample(metrics_only=True)) for e in group_runs(runs)]
     if all(table.empty for table in found):
         raise InputError(
             "No joint condition has all its parts in the run. Sweep, for example, "
@@ -107,6 +115,7 @@ def group_interactions(group: RunGroup, sample: Sample) -> pd.DataFrame:
     columns: dict[str, Any] = {
         "condition": [conditions[joint].name for joint in joints],
         "parts": [" + ".join(conditions[part].name for part in each) for each in joints.values()],
+        "n": [sample.counted[:, [at, *each]].all(1).any(0).sum() for at, each in joints.items()],
     }
     for metric in METRICS:
         columns |= _interaction_columns(sample, metric, joints)
@@ -130,15 +139,18 @@ def _interaction_columns(
 
 
 def _joints(conditions: Sequence[Condition]) -> Iterator[tuple[int, list[int]]]:
-    alone = {each.parts[0]: place for place, each in enumerate(conditions) if len(each.parts) == 1}
-    for place, condition in enumerate(conditions):
+    # A control has its original's parts, and acts elsewhere.
+    originals = {place: each for place, each in enumerate(conditions) if not each.control}
+    alone = {each.parts[0]: place for place, each in originals.items() if len(each.parts) == 1}
+    for place, condition in originals.items():
         parts = dict.fromkeys(_parts(condition))
         if len(parts) > 1 and all(part in alone for part in parts):
             yield place, [alone[part] for part in parts]
 
 
 def _parts(condition: Condition) -> Sequence[Part]:
-    if len(condition.parts) != 1 or condition.parts[0].operation != HIDE:
+    # A union's highest cells are not those of its zones.
+    if len(condition.parts) != 1 or isinstance(condition.parts[0].operation, Rank):
         return condition.parts
     (whole,) = condition.parts
     names = _UNIONS.get(whole.zone.name, ())

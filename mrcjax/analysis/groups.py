@@ -10,38 +10,20 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import pandas as pd
 from etils import epath
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from mrcjax.analysis.pooling import Traits, pool, seed_of
+from mrcjax.analysis.samples import Sample
 from mrcjax.errors import InputError
 from mrcjax.files import PathLike, as_path
 from mrcjax.store.header import Header, Label
-from mrcjax.store.run import METRICS, Run, open_run
+from mrcjax.store.rescoring import RescoredRun, abstaining_scores
+from mrcjax.store.run import METRICS, Run, open_run, unknown_figures
+from mrcjax.values import checks_arguments
 from mrcjax.zones.conditions import Condition
 
 #: A run, a run's folder, a folder with runs beneath it, or several of those.
 Runs = PathLike | Iterable[PathLike]
-
-_FIELDS = (*METRICS, "probability")
-
-
-@dataclasses.dataclass(frozen=True)
-class Sample:
-    """A group's figures. Condition 0 is the baseline, and NaN marks what is not known."""
-
-    metrics: dict[str, Float[np.ndarray, "seed condition example"]]
-    #: Of being decoded. 0 for a pair that was not drawn, NaN for one that is still to do.
-    probability: Float[np.ndarray, "seed condition example"]
-    #: Equal for questions on one passage.
-    passages: Int[np.ndarray, " example"]
-
-    def of_examples(self, chosen: Int[np.ndarray, " chosen"]) -> "Sample":
-        metrics = {name: values[..., chosen] for name, values in self.metrics.items()}
-        return Sample(metrics, self.probability[..., chosen], self.passages[chosen])
-
-    def of_conditions(self, chosen: Sequence[int]) -> "Sample":
-        metrics = {name: values[:, chosen] for name, values in self.metrics.items()}
-        return Sample(metrics, self.probability[:, chosen], self.passages)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -101,6 +83,11 @@ class RunGroup:
         return bool(self.traits.get("decoding.no_answer"))
 
     @property
+    def threshold(self) -> float | None:
+        """At which its answers are scored. None where "no answer" has no score."""
+        return self.runs[0].threshold
+
+    @property
     def seeds(self) -> list[Label]:
         return list(dict.fromkeys(map(seed_of, self.runs)))
 
@@ -123,38 +110,49 @@ class RunGroup:
         frames = [run.examples(columns, ids) for run in longest.values()]
         return pd.concat(frames).drop_duplicates("id").reset_index(drop=True)
 
-    def sample(self) -> Sample:
+    def sample(self, *, metrics_only: bool = False) -> Sample:
         """Read anew at each call, so that a study never holds all its groups in memory."""
-        examples = self.examples(["id", "passage_id"])
-        if len(self.runs) == 1:
-            scores = self.runs[0].scores()
-            arrays = [getattr(scores, field)[None] for field in _FIELDS]
-        else:
-            arrays = list(self._lined_up())
-        passages = pd.factorize(examples["passage_id"])[0]
-        return Sample(dict(zip(METRICS, arrays, strict=False)), arrays[-1], passages)
+        examples = self.examples(["id", "passage_id", "answers"])
+        passages, golds = pd.factorize(examples["passage_id"])[0], examples["answers"]
+        fields, answerable, abstaining_f1 = list(METRICS), None, None
+        if not metrics_only:
+            fields += ["attention"] * any(run.record["format"] > 1 for run in self.runs)
+            if self.no_answer or not all(map(len, golds)):
+                fields += ["abstained", *["margin", "span_f1"] * (self.threshold is not None)]
+                answerable = golds.map(len).to_numpy() > 0
+                abstaining_f1 = abstaining_scores(self.runs[0], golds)[1]
+        figures = self._lined_up(fields)
+        probability = figures.pop("probability")
+        return Sample(figures, probability, passages, answerable, abstaining_f1)
 
     def placed_runs(self) -> Iterator[tuple[Run, int, list[int]]]:
         """With the places of their seeds and conditions. Of two that overlap, the later counts."""
         places = {condition: place for place, condition in enumerate(self.conditions)}
-        for run in sorted(self.runs, key=lambda run: run.budget):
+        for run in sorted(self.runs, key=lambda run: (run.budget, run.record["format"])):
             yield run, self.seeds.index(seed_of(run)), [places[each] for each in run.conditions]
 
-    def _lined_up(self) -> Float[np.ndarray, "field seed condition example"]:
-        shape = len(_FIELDS), len(self.seeds), len(self.conditions), len(self.ids)
-        arrays = np.full(shape, np.nan, np.float32)
+    def _lined_up(
+        self, fields: Sequence[str]
+    ) -> dict[str, Float[np.ndarray, "seed condition example"]]:
+        if len(self.runs) == 1:
+            return {name: matrix[None] for name, matrix in self.runs[0].matrices(fields).items()}
+        shape = len(self.seeds), len(self.conditions), len(self.ids)
+        arrays = {name: unknown_figures(name, *shape) for name in (*fields, "probability")}
         for run, seed, rows in self.placed_runs():
-            scores = run.scores()
+            matrices = run.matrices(fields)
             where = np.ix_(rows, self.ids.get_indexer(run.examples(["id"])["id"]))
-            done = ~np.isnan(scores.probability)
-            for array, field in zip(arrays[:, seed], _FIELDS, strict=True):
-                array[where] = np.where(done, getattr(scores, field), array[where])
+            done = ~np.isnan(matrices["probability"])
+            for name, array in arrays.items():
+                array[seed][where] = np.where(done, matrices[name], array[seed][where])
         return arrays
 
 
-def group_runs(runs: Runs) -> list[RunGroup]:
-    """Groups and conditions stand in the order given, on which no figure or name depends."""
-    found, groups = find_runs(runs), []
+def group_runs(runs: Runs, threshold: float | None = None) -> list[RunGroup]:
+    """Groups and conditions stand in the order given, on which no figure or name depends.
+
+    With a `threshold`, all that is read from the groups is as `rescored` gives it.
+    """
+    found, groups = find_runs(runs) if threshold is None else rescored(runs, threshold), []
     for members, traits in pool(found):
         conditions = {each: None for run in found if run in members for each in run.conditions}
         groups.append(RunGroup(members, traits, list(conditions)))
@@ -190,6 +188,17 @@ def _short_name(label: Label) -> str:
         return name
     # Every model that we train is saved in a folder called "model".
     return "/".join(path.parts[-2:]) if path.name == "model" else path.name
+
+
+@checks_arguments
+def rescored(runs: Runs, threshold: float) -> list[Run]:
+    """The runs as a sweep with this `decoding.threshold` would give them, with no decoding.
+
+    No file changes. Every function of `analysis` takes the result in place of the folders.
+
+    >>> slices(rescored("runs/first", -1.5), by="title")
+    """
+    return [RescoredRun(run.folder, run.record, threshold) for run in find_runs(runs)]
 
 
 def find_runs(runs: Runs) -> list[Run]:

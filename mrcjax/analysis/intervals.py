@@ -1,6 +1,7 @@
 """Cluster-robust intervals, with passages as clusters. The symbols are `docs/statistics.md`'s."""
 
 import dataclasses
+from collections.abc import Iterator
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -13,6 +14,7 @@ ALPHA = 0.05
 _PAIRS_AT_ONCE = 1 << 20
 
 PerCondition = Float[np.ndarray, " condition"]
+PerCluster = Float[np.ndarray, "seed condition cluster"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,27 +29,59 @@ class Estimate:
 
 def estimate(changes: Changes, passages: Int[np.ndarray, " example"]) -> Estimate:
     """Each condition's mean change with its 95% interval and two-sided p-value."""
-    seeds, conditions, examples = changes.weighted.shape
-    order = np.argsort(passages, kind="stable")
-    starts = np.flatnonzero(np.diff(passages[order], prepend=-1))
-    stride = max(1, _PAIRS_AT_ONCE // (seeds * examples))
-    blocks, unseen = [], changes.unseen_variance
-    for first in range(0, conditions, stride):
-        rows = slice(first, first + stride)
-        block = changes.weighted[:, rows][..., order]
-        known = ~np.isnan(block)
-        totals = np.add.reduceat(np.where(known, block, 0), starts, -1, np.float64)
-        counts = np.add.reduceat(known, starts, -1, np.float64)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            blocks.append(_score_interval(totals, counts, unseen[rows], changes.step))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        blocks = [
+            _score_interval(totals, counts, changes.unseen_variance[rows], changes.step)
+            for rows, totals, counts in _by_passage(changes.weighted, passages)
+        ]
     return Estimate(*np.concatenate(blocks, 1))
 
 
+def mean_share(
+    shares: Float[np.ndarray, "seed condition example"],
+    probability: Float[np.ndarray, "seed condition example"],
+    passages: Int[np.ndarray, " example"],
+) -> Float[np.ndarray, "mean_low_high condition"]:
+    """Hájek's mean, Σ (x / p) / Σ (1 / p), of values in 0…1, with Student's 95% interval."""
+    blocks = []
+    with np.errstate(divide="ignore", invalid="ignore"):
+        weights = 1 / probability if (probability < 1).any() else None
+        for _, totals, counts in _by_passage(shares, passages, weights):
+            present, mean = counts.sum(-1) > 0, totals.sum((0, 2)) / counts.sum((0, 2))
+            clusters = counts.any(0).sum(-1)
+            freedom = np.where(clusters > 1, clusters - 1, np.nan)
+            residuals = totals - mean[:, None] * counts
+            variance, _, freedom = _moments(residuals, present, freedom, np.zeros_like(mean))
+            n = counts.sum((0, 2)) / present.sum(0)
+            # A lone passage has no variance, and gets the widest interval.
+            reach = np.fmin(special.stdtrit(freedom, 1 - ALPHA / 2) * variance**0.5 / n, 1)
+            blocks.append(np.clip([mean, mean - reach, mean + reach], 0, 1))
+    return np.concatenate(blocks, 1)
+
+
+def _by_passage(
+    values: Float[np.ndarray, "seed condition example"],
+    passages: Int[np.ndarray, " example"],
+    weights: Float[np.ndarray, "seed condition example"] | None = None,
+) -> Iterator[tuple[slice, PerCluster, PerCluster]]:
+    """Some conditions at a time, each passage's weighted total and count of the known values."""
+    seeds, conditions, examples = values.shape
+    order = np.argsort(passages, kind="stable")
+    starts = np.flatnonzero(np.diff(passages[order], prepend=-1))
+    stride = max(1, _PAIRS_AT_ONCE // (seeds * examples))
+    for first in range(0, conditions, stride):
+        rows = slice(first, first + stride)
+        block = values[:, rows][..., order]
+        counts = known = ~np.isnan(block)
+        if weights is not None:
+            counts = np.where(known, weights[:, rows][..., order], 0)
+            block = block * counts
+        totals = np.add.reduceat(np.where(known, block, 0), starts, -1, np.float64)
+        yield rows, totals, np.add.reduceat(counts, starts, -1, np.float64)
+
+
 def _score_interval(
-    totals: Float[np.ndarray, "seed condition cluster"],
-    counts: Float[np.ndarray, "seed condition cluster"],
-    unseen_variance: PerCondition,
-    step: float,
+    totals: PerCluster, counts: PerCluster, unseen_variance: PerCondition, step: float
 ) -> Float[np.ndarray, "4 condition"]:
     """All x / n with (x - T)² ≤ t² (W + κ (x - T)): a score interval, as Wilson's is."""
     present = counts.sum(-1) > 0
@@ -99,7 +133,7 @@ def _pseudo_cluster(
 
 
 def _moments(
-    residuals: Float[np.ndarray, "seed condition cluster"],
+    residuals: PerCluster,
     present: Bool[np.ndarray, "seed condition"],
     cluster_freedom: PerCondition,
     unseen_variance: PerCondition,

@@ -19,6 +19,8 @@ _JOB_DEPTH = 4
 
 #: What pooled runs share, by names such as `windows.length` and `training.train.steps`.
 Traits = dict[str, Any]
+#: A condition, and the fingerprints of its function's masks and of its spans.
+Meaning = tuple[Condition, str | None, tuple[str | None, ...]]
 
 
 def pool(runs: Sequence[Run]) -> list[tuple[list[Run], Traits]]:
@@ -44,20 +46,29 @@ def seed_of(run: Run) -> Label:
     return run.header.labels.seed
 
 
-def meanings(run: Run) -> dict[str, tuple[Condition, str | None]]:
-    """What each name stands for: a condition, and for a function the fingerprint of its masks.
+def meanings(run: Run) -> dict[str, Meaning]:
+    """What each name stands for: a condition, with the masks and spans that it had in this run.
 
-    The fingerprint covers the run's own windows. So equal ones show that a function is the same,
-    while other questions or another tokenizer give another, and then nothing can be known.
+    The masks' fingerprint covers the run's own windows. So equal ones show that a function is the
+    same, while other questions or another tokenizer give another, and then nothing can be known.
     """
-    return {each.name: (each, run.header.masks.get(each.name)) for each in run.conditions}
+    masks, spans = run.header.masks, run.header.spans
+    return {
+        each.name: (each, masks.get(each.name), tuple(map(spans.get, each.spans)))
+        for each in run.conditions
+    }
 
 
 def disputed_names(runs: Sequence[Run]) -> list[str]:
     """The names of conditions that do not stand for the same in all the runs that have them."""
-    pairs = {pair for run in runs for pair in meanings(run).items()}
-    counts = collections.Counter(name for name, _ in pairs)
-    return sorted(name for name, count in counts.items() if count > 1)
+    senses: dict[tuple[str, ...], set[Any]] = collections.defaultdict(set)
+    for run in runs:
+        data = str(run.header.identity.get("data"))
+        for name, (condition, masks, spans) in meanings(run).items():
+            senses[name,].add((condition, masks))
+            # Other data, such as a translation, has other ranges for the same span.
+            senses[name, data].add(spans)
+    return sorted({key[0] for key, found in senses.items() if len(found) > 1})
 
 
 def _rank(seed: Label) -> tuple[bool, Any]:
@@ -79,6 +90,8 @@ def _traits(run: Run, training: Mapping[str, Any]) -> Traits:
         if key not in ("model", "seed")
     }
     traits |= {f"labels.{key}": value for key, value in labels.items() if key != "seed"}
+    if run.threshold is not None:
+        traits["decoding.threshold"] = run.threshold  # it may be rescored
     traits["architecture"] = model.family, model.layers, model.heads
     # Only a label makes other weights a seed of the same model.
     traits["weights"] = _weights(run) if seed_of(run) is None else None

@@ -9,7 +9,8 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from mrcjax.analysis.changes import changes_of
-from mrcjax.analysis.groups import RunGroup, Runs, Sample, group_runs
+from mrcjax.analysis.groups import RunGroup, Runs, group_runs
+from mrcjax.analysis.samples import Sample
 from mrcjax.errors import InputError, check_choice
 from mrcjax.store.run import METRICS
 from mrcjax.values import checks_arguments
@@ -29,7 +30,8 @@ def rank_correlations(runs: Runs, metric: str = "em") -> pd.DataFrame:
     check_choice("metric", metric, METRICS)
     rows = []
     for group in group_runs(runs):
-        for part, figures in group_correlations(group, group.sample(), metric).items():
+        sample = group.sample(metrics_only=True)
+        for part, figures in group_correlations(group, sample, metric).items():
             described = Condition(part.name, (part,)).columns()
             place = {key: described[key] for key in ("zone", "layers", "heads")}
             rows.append(place | figures | group.columns)
@@ -42,7 +44,8 @@ def group_correlations(group: RunGroup, sample: Sample, metric: str) -> dict[Par
     """By the zone, in its layers and heads, whose ranks were hidden in turn."""
     families: dict[Part, dict[int, int]] = collections.defaultdict(dict)
     for row, condition in enumerate(group.conditions):
-        if len(condition.parts) == 1 and isinstance(kth := condition.parts[0].operation, Kth):
+        is_single = len(condition.parts) == 1 and not condition.control
+        if is_single and isinstance(kth := condition.parts[0].operation, Kth):
             families[dataclasses.replace(condition.parts[0], operation=HIDE)][row] = kth.value
     correlations = {}
     for part, ranks in families.items():

@@ -5,45 +5,95 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
+from mrcjax.analysis.abstention import best_thresholds
 from mrcjax.analysis.changes import STEPPED, changes_of
-from mrcjax.analysis.groups import RunGroup, Runs, Sample, group_runs
-from mrcjax.analysis.intervals import Estimate, discoveries, estimate
+from mrcjax.analysis.groups import RunGroup, Runs, group_runs
+from mrcjax.analysis.intervals import Estimate, discoveries, estimate, mean_share
+from mrcjax.analysis.samples import Sample
 from mrcjax.store.run import METRICS
 from mrcjax.values import checks_arguments
 from mrcjax.zones.conditions import Condition
 
 
 @checks_arguments
-def results(runs: Runs) -> pd.DataFrame:
+def results(runs: Runs, *, threshold: float | None = None) -> pd.DataFrame:
     """One row per group of runs and condition, with seeds pooled.
 
     For each of `em`, `f1` (in percent) and `gold_logprob` (in nats): its value, `_delta` (condition
     minus baseline), `_delta_low` and `_delta_high` (95%), `_p`, and `_significant` (after
     Benjamini–Hochberg correction within the group and metric). The column `group` tells apart
-    the rows of runs that are not pooled.
+    the rows of runs that are not pooled. `attention` is the share of the baseline's attention that
+    lay in the condition's cells.
+
+    Where questions may be unanswerable, EM and F1 also come for each kind, as in
+    `f1_answerable_delta`, with `abstained` (in percent), `best_f1` and `best_threshold`.
+    `threshold` scores the stored answers anew, as if it had been `decoding.threshold`.
 
     >>> results("runs/first").sort_values("em_delta").head()
     """
-    tables = [group_results(group, group.sample()) for group in group_runs(runs)]
+    tables = [group_results(group, group.sample()) for group in group_runs(runs, threshold)]
     return pd.concat(tables, ignore_index=True)
 
 
 def condition_table(conditions: Sequence[Condition]) -> pd.DataFrame:
     table = pd.DataFrame([condition.columns() for condition in conditions])
-    return table.astype({"top_k": "Int64", "kth": "Int64"})
+    return table.astype({"top_k": "Int64", "kth": "Int64", "factor": float})
 
 
 def group_results(group: RunGroup, sample: Sample) -> pd.DataFrame:
-    finished = ~np.isnan(sample.probability)
-    finished &= finished[:, :1]
-    columns: dict[str, Any] = {"n": finished.any(0).sum(-1)}
+    columns: dict[str, Any] = {"n": sample.counted.any(0).sum(-1)}
     for metric in METRICS:
         columns |= _metric_columns(sample, metric)
-    columns |= {**group.labels, "seeds": finished.any(-1).sum(0)}
+    columns |= _attention_columns(sample)
+    if sample.answerable is not None:
+        columns |= _split_columns(sample, "answerable", sample.answerable)
+        columns |= _split_columns(sample, "unanswerable", ~sample.answerable)
+        columns |= _abstention_columns(group, sample)
+    columns |= {**group.labels, "seeds": sample.counted.any(-1).sum(0)}
     columns |= {"estimated": (sample.probability < 1).any((0, 2)), "group": group.name}
-    return pd.concat([condition_table(group.conditions), pd.DataFrame(columns)], axis=1)
+    tables = condition_table(group.conditions), pd.DataFrame(columns)
+    return corrected_together(pd.concat(tables, axis=1))
+
+
+def _attention_columns(sample: Sample) -> dict[str, Any]:
+    names = "attention", "attention_low", "attention_high"
+    if "attention" not in sample.metrics:
+        return dict.fromkeys(names, np.nan) | {"attention_n": 0}
+    shares = np.where(sample.counted, sample.metrics["attention"], np.nan)
+    found = mean_share(shares, sample.probability, sample.passages)
+    return dict(zip(names, found, strict=True), attention_n=(~np.isnan(shares)).any(0).sum(-1))
+
+
+def _split_columns(
+    sample: Sample, kind: str, chosen: Bool[np.ndarray, " example"]
+) -> dict[str, np.ndarray]:
+    """EM and F1 on one kind of question, as in `f1_answerable_delta`."""
+    part = sample.of_metrics(STEPPED)
+    if chosen.any():
+        part = part.of_examples(np.flatnonzero(chosen))
+    else:  # the columns stay, as those of one unfinished question
+        nothing = np.full_like(sample.probability[..., :1], np.nan)
+        part = Sample(dict.fromkeys(STEPPED, nothing), nothing, sample.passages[:1])
+    return {f"n_{kind}": part.counted.any(0).sum(-1)} | {
+        name.replace(metric, f"{metric}_{kind}", 1): column
+        for metric in STEPPED
+        for name, column in _metric_columns(part, metric).items()
+    }
+
+
+def _abstention_columns(group: RunGroup, sample: Sample) -> dict[str, Any]:
+    changes = changes_of(sample, "abstained").weighted
+    abstained = mean_beside(sample.metrics["abstained"][:, :1] + changes, changes)
+    best_f1, best_threshold = best_thresholds(sample)
+    return {
+        "abstained": 100 * abstained,
+        "can_abstain": group.no_answer,
+        "threshold": np.nan if group.threshold is None else float(group.threshold),
+        "best_f1": 100 * best_f1,
+        "best_threshold": best_threshold,
+    }
 
 
 def _metric_columns(sample: Sample, metric: str) -> dict[str, np.ndarray]:
@@ -94,6 +144,10 @@ def scale_of(metric: str) -> float:
 
 
 def corrected_together(table: pd.DataFrame) -> pd.DataFrame:
-    """Marks the rows of a table that was put together from parts, as one family of tests."""
-    marks = {f"{name}_significant": discoveries(table[f"{name}_p"].to_numpy()) for name in METRICS}
+    """Marks each column of p-values as one family of tests. Controls are a family of their own."""
+    is_control = table["control_of"].notna().to_numpy() if "control_of" in table else False
+    marks = {}
+    for name in table.columns[table.columns.str.endswith("_p")]:
+        families = (np.where(is_control == each, table[name], np.nan) for each in (False, True))
+        marks[f"{name[:-2]}_significant"] = np.logical_or(*map(discoveries, families))
     return table.assign(**marks)

@@ -1,15 +1,18 @@
-"""Results for parts of the data: question types, lengths, or any field."""
+"""Results for parts of the data: question types, lengths, any field, or a function's labels."""
 
-from collections.abc import Mapping
+import collections
+import contextlib
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
-from mrcjax.analysis.groups import RunGroup, Runs, Sample, group_runs
+from mrcjax.analysis.groups import RunGroup, Runs, group_runs
 from mrcjax.analysis.question_types import question_types
 from mrcjax.analysis.results import corrected_together, group_results
+from mrcjax.analysis.samples import Sample
 from mrcjax.errors import InputError, unknown
 from mrcjax.values import Positive, checks_arguments
 
@@ -24,25 +27,51 @@ _LENGTHS = {
 #: A numeric field with more values than this is cut into ranges.
 _MOST_NUMBERS = 12
 _MOST_SLICES = 1000
+_MISSING = "(missing)"
+
+
+class ExampleRow(dict[str, Any]):
+    """An example's columns in a run folder, as `row["title"]` or as `row.title`."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f"An example has no {name!r}, only {', '.join(self)}.")
+        return self[name]
+
+
+#: The name of a way to slice, or a function from an example to its label or labels.
+SliceBy = str | Callable[[ExampleRow], Any]
 
 
 @checks_arguments
 def slices(
-    runs: Runs, by: str = "question_type", *, bins: Positive[int] = 4, substring: bool = False
+    runs: Runs, by: SliceBy = "question_type", *, bins: Positive[int] = 4, substring: bool = False
 ) -> pd.DataFrame:
     """`results` for each part of the data, named in the column `slice`.
 
     `by` is `question_type`, `length` (the passage's, in characters), `question_length`,
-    `answer_length`, or a field of the data. Lengths and many-valued numbers are cut into `bins`
-    ranges of about equal size. `substring` picks the paper's rule for question types.
+    `answer_length`, `answerable`, or a field of the data. Lengths and many-valued numbers are cut
+    into `bins` ranges of about equal size. `substring` picks the paper's rule for question types.
+    Or `by` is a function from an example (`id`, `question`, `passage`, `answers` and the data's
+    fields) to a label, or to a list of labels if it belongs to several slices or to none.
     Significance is corrected over all slices of a group of runs together.
+
+    >>> slices("runs/first", by=lambda example: " not " in example.question)
     """
     tables = []
     for group in group_runs(runs):
-        typed = by == "question_type"
-        subsets = type_subsets(group, substring) if typed else _field_subsets(group, by, bins)
+        subsets = subsets_by(group, by, bins, substring)
         tables.append(sliced_results(group, group.sample(), subsets))
     return pd.concat(tables, ignore_index=True)
+
+
+def subsets_by(group: RunGroup, by: SliceBy, bins: int = 4, substring: bool = False) -> Subsets:
+    """The examples of each slice, by their places in the group."""
+    if callable(by):
+        return _function_subsets(group, by)
+    return (
+        type_subsets(group, substring) if by == "question_type" else _field_subsets(group, by, bins)
+    )
 
 
 def sliced_results(group: RunGroup, sample: Sample, subsets: Subsets) -> pd.DataFrame:
@@ -60,15 +89,42 @@ def type_subsets(group: RunGroup, substring: bool = False) -> Subsets:
     return {name: np.flatnonzero(types[name]) for name in types if types[name].any()}
 
 
+def _function_subsets(group: RunGroup, function: Callable[[ExampleRow], Any]) -> Subsets:
+    examples = group.examples().astype(object)
+    found: dict[Any, list[int]] = collections.defaultdict(list)
+    for place, row in enumerate(examples.where(examples.notna(), None).to_dict("records")):
+        given = function(ExampleRow(row, answers=list(row["answers"])))
+        labels = (
+            list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        )
+        if isinstance(given, Mapping) or not all(isinstance(each, Hashable) for each in labels):
+            raise InputError(
+                f"The function to slice by gave {given!r} for example {row['id']!r}. "
+                "It must give a label, such as text or a number, or a list of labels."
+            )
+        for label in dict.fromkeys(_MISSING if pd.isna(each) else each for each in labels):
+            found[label].append(place)
+    if not 0 < len(found) <= _MOST_SLICES:
+        raise InputError(
+            f"The function to slice by gave {len(found)} labels. It must give 1 to {_MOST_SLICES}."
+        )
+    order = sorted(found, key=lambda label: (label == _MISSING, str(label)))
+    with contextlib.suppress(TypeError):  # labels of several types stay in the order of their text
+        order = sorted(set(found) - {_MISSING}) + [_MISSING] * (_MISSING in found)
+    return {label: np.array(found[label]) for label in order}
+
+
 def _field_subsets(group: RunGroup, by: str, bins: int) -> Subsets:
     examples = group.examples()
     if by in examples and by != "answers":
         values = examples[by]
     elif by in _LENGTHS:
         values = examples[_LENGTHS[by]].map(_length)
+    elif by == "answerable":
+        values = examples["answers"].map(lambda golds: by if len(golds) else "unanswerable")
     else:
         fields = [name for name in examples if name != "answers"]
-        raise unknown("thing to slice by", by, ["question_type", *_LENGTHS, *fields])
+        raise unknown("thing to slice by", by, ["question_type", "answerable", *_LENGTHS, *fields])
     numeric = pd.api.types.is_numeric_dtype(values)
     if numeric and values.nunique() > (_MOST_NUMBERS if by in examples else bins):
         subsets = _ranges(values, bins)
@@ -77,7 +133,7 @@ def _field_subsets(group: RunGroup, by: str, bins: int) -> Subsets:
     else:
         subsets = dict(values.groupby(values).indices)
     if values.isna().any():
-        subsets["(missing)"] = np.flatnonzero(values.isna())
+        subsets[_MISSING] = np.flatnonzero(values.isna())
     return subsets
 
 

@@ -12,7 +12,7 @@ from mrcjax.values import Budget, MaybeBlank, NonNegative, Positive, Seed, check
 from mrcjax.zones.conditions import BASELINE, Condition
 from mrcjax.zones.parsing import stored_condition
 
-FORMAT = 1
+FORMAT = 2
 Label = MaybeBlank | float | bool | None
 
 

@@ -13,7 +13,7 @@ from etils import epath
 from mrcjax.data.examples import Example
 from mrcjax.files import replacing
 
-#: All pieces share it: pandas drops a column that the first file lacks.
+#: Of format 2. Pieces of format 1 end at `probability`.
 ANSWERS = pa.schema(
     [
         ("condition", pa.string()),
@@ -75,9 +75,12 @@ def read_table(
     return table
 
 
-def conformed(table: pa.Table) -> pa.Table:
-    """A piece's rows, with nulls in the columns that its format lacked."""
-    return pa.concat_tables([ANSWERS.empty_table(), table], promote_options="permissive")
+def conformed(piece: pa.Table, columns: Sequence[str] | None = None) -> pa.Table:
+    """A piece in today's schema, or in some of its columns. What its format lacked is null."""
+    schema = pa.schema(map(ANSWERS.field, columns or ANSWERS.names), piece.schema.metadata)
+    held = set(piece.column_names)
+    arrays = [piece[e.name] if e.name in held else pa.nulls(len(piece), e.type) for e in schema]
+    return pa.table(arrays, schema=schema)
 
 
 def notes_of(table: pa.Table) -> dict[str, Any]:

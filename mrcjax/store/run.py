@@ -5,7 +5,7 @@ import concurrent.futures
 import dataclasses
 import functools
 import logging
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,9 +29,29 @@ METRICS = ("em", "f1", "gold_logprob")
 _READ_AHEAD = 16
 
 
+def margins_of(rows: pa.Table) -> pa.ChunkedArray:
+    """By how much "no answer" beats the best span. It wins where that is above the threshold."""
+    return pc.subtract(rows["no_answer_score"], rows["span_score"])
+
+
+#: Figures of a pair that are not stored, with the columns that they are worked out from.
+_DERIVED: dict[str, tuple[list[str], Callable[[pa.Table], pa.ChunkedArray]]] = {
+    "margin": (["no_answer_score", "span_score"], margins_of),
+    "abstained": (["answer"], lambda rows: pc.equal(rows["answer"], "").cast(pa.float32())),
+}
+
+
+def unknown_figures(field: str, *shape: int) -> Float[np.ndarray, "..."]:
+    """All NaN. Margins keep every digit, since a threshold may fall between any two of them."""
+    return np.full(shape, np.nan, np.float64 if field == "margin" else np.float32)
+
+
 @dataclasses.dataclass(frozen=True)
 class RunScores:
-    """A run's figures as matrices, NaN where a pair has no row. Condition 0 is the baseline."""
+    """A run's figures as matrices. Condition 0 is the baseline.
+
+    They are NaN where a pair has no row, or where the example lacks the condition's span.
+    """
 
     em: Float[np.ndarray, "condition example"]
     f1: Float[np.ndarray, "condition example"]
@@ -96,6 +116,13 @@ class Run:
         """Below 1, only some pairs are decoded and the figures are estimates."""
         return self.header.sampling.budget
 
+    @property
+    def threshold(self) -> float | None:
+        """For "no answer". None where that is off, or is a word that a language model writes."""
+        identity = self.header.identity
+        competes = identity.get("decoding.no_answer") and self.header.model.prompt is None
+        return identity.get("decoding.threshold", 0.0) if competes else None
+
     def examples(
         self, columns: Sequence[str] | None = None, ids: Collection[str] | None = None
     ) -> pd.DataFrame:
@@ -104,30 +131,35 @@ class Run:
 
     def answers(self) -> pd.DataFrame:
         """One row per decoded condition and example."""
-        tables = [conformed(table) for _, table in self.read_pieces()]
+        tables = [table for _, table in self.read_pieces()]
         return pa.concat_tables([ANSWERS.empty_table(), *tables]).to_pandas()
 
     def scores(self) -> RunScores:
+        return RunScores(**self.matrices(METRICS))
+
+    def matrices(self, fields: Sequence[str]) -> dict[str, Float[np.ndarray, "condition example"]]:
+        """`probability`, and `fields`: numeric columns of `answers/`, `margin` or `abstained`."""
         ids = self._example_table(["id"])["id"].combine_chunks()
         names = pa.array([condition.name for condition in self.conditions])
-        fields = (*METRICS, "probability")
-        matrices = np.full((len(fields), len(names), len(ids)), np.nan, np.float32)
-        for name, table in self.read_pieces(["condition", "id", *fields]):
+        found = {e: unknown_figures(e, len(names), len(ids)) for e in (*fields, "probability")}
+        stored = [name for e in found for name in (_DERIVED[e][0] if e in _DERIVED else [e])]
+        for name, table in self.read_pieces(["condition", "id", *dict.fromkeys(stored)]):
             piece = self.pieces[name]
             start, stop = piece.examples.start, piece.examples.stop
-            matrices[-1, piece.conditions, start:stop] = 0
+            found["probability"][piece.conditions, start:stop] = 0
             rows = pc.index_in(table["condition"], names).to_numpy()
             cols = pc.index_in(table["id"], ids[start:stop]).to_numpy() + start
-            for matrix, field in zip(matrices, fields, strict=True):
-                matrix[rows, cols] = table[field].to_numpy()
+            for field, matrix in found.items():
+                column = _DERIVED[field][1](table) if field in _DERIVED else table[field]
+                matrix[rows, cols] = column.to_numpy()
         custom = [condition.custom for condition in self.conditions]
-        if self.budget < 1 and (matrices[-1, custom] == 1).any():
+        if self.budget < 1 and (found["probability"][custom] == 1).any():
             _log.warning(
                 "%s holds rows of a mask function that version 0.1 did not decode, so its figures "
                 "are wrong. Run the sweep's command again: it removes them.",
                 self.folder,
             )
-        return RunScores(*matrices)
+        return found
 
     def read_pieces(self, columns: Sequence[str] | None = None) -> Iterator[tuple[str, pa.Table]]:
         """The name and rows of each piece that is finished and whole, in the schedule's order."""
@@ -141,7 +173,7 @@ class Run:
                     reading.append((name, pool.submit(read_table, self.piece_path(name), columns)))
                 name, future = reading.popleft()
                 if (table := future.result()) is not None:
-                    yield name, table
+                    yield name, conformed(table, columns)
 
     def piece_path(self, name: str) -> epath.Path:
         return self.folder / "answers" / name

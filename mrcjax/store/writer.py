@@ -18,13 +18,15 @@ from mrcjax.files import copy_whole, is_draft, write_json
 from mrcjax.identity import differences, digest
 from mrcjax.outputs import SWEEP, check_output, in_the_way
 from mrcjax.store.header import Header
-from mrcjax.store.parquet_files import example_tables, notes_of, read_table, write_table
+from mrcjax.store.parquet_files import ANSWERS, example_tables, notes_of, read_table, write_table
 from mrcjax.store.run import Run, open_run
 from mrcjax.zones.conditions import Condition
 
 _log = logging.getLogger(__name__)
 _PIECE_NAME = re.compile(r"\d+-\d+-[0-9a-f]{16}\.parquet")
 _ABANDONED_AFTER_SECONDS = 600
+#: pandas drops a column that a folder's first file lacks. This has all, and sorts before any piece.
+COLUMNS_FILE = "0000000-0000000-columns.parquet"
 
 
 def check_run_folder(folder: epath.Path) -> None:
@@ -83,9 +85,36 @@ def unite_conditions(run: Run | None, asked: Sequence[Condition]) -> list[Condit
 
 def write_run(folder: epath.Path, header: Header, examples: Sequence[Example]) -> Run:
     """Writes all but the answers. `run.json` comes last, so what it names is there."""
-    run = Run(folder, json.loads(json.dumps(header.to_json())))
+    _check_spans(folder, header)
+    run = _upgraded(Run(folder, json.loads(json.dumps(header.to_json()))))
     _write_examples(run, examples)
     write_json(folder / "run.json", run.record)
+    return run
+
+
+def _check_spans(folder: epath.Path, header: Header) -> None:
+    earlier = earlier_run(folder, header.identity) if header.spans else None
+    for name, fingerprint in earlier.header.spans.items() if earlier else ():
+        if header.spans.get(name, fingerprint) != fingerprint:
+            raise InputError(
+                f"{folder} holds another run: the span {name!r} had other ranges in its data. "
+                "Rename your span, or choose another --out."
+            )
+
+
+def _upgraded(run: Run) -> Run:
+    """A folder of format 1 stays so while it gets no new row. Else it gets its file of columns.
+
+    That is one write, before any new piece, and no old piece changes. So a kill does no harm.
+    """
+    present = set(run.list_answers()) & {COLUMNS_FILE, *run.pieces}
+    first = min(present, default=None)
+    piece = None if first is None else read_table(run.piece_path(first), ids=())
+    is_old = piece is not None and piece.column_names != ANSWERS.names
+    if is_old and not pending_pieces(run):
+        return Run(run.folder, run.record | {"format": 1})
+    if is_old or (first == COLUMNS_FILE and piece is None):
+        write_table(run.piece_path(COLUMNS_FILE), [ANSWERS.empty_table()], {})
     return run
 
 
@@ -115,7 +144,7 @@ def _examples_notes(folder: epath.Path) -> dict[str, Any]:
 
 
 def has_same_schedule(one: Header, other: Header) -> bool:
-    fields = "sampling", "masks", "conditions", "plan"
+    fields = "sampling", "masks", "spans", "conditions", "plan"
     return all(getattr(one, field) == getattr(other, field) for field in fields)
 
 
@@ -123,6 +152,8 @@ def still_holds(run: Run) -> bool:
     """Whether the folder's schedule is still this run's, or has only grown."""
     now = earlier_run(run.folder, run.header.identity)
     if now is None or now.header.sampling != run.header.sampling:
+        return False
+    if not run.header.spans.items() <= now.header.spans.items():
         return False
     if now.size == run.size and not run.header.masks.items() <= now.header.masks.items():
         return False

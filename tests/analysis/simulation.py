@@ -5,8 +5,10 @@ import dataclasses
 import numpy as np
 
 from mrcjax.analysis.changes import changes_of
-from mrcjax.analysis.groups import Sample
-from mrcjax.analysis.intervals import discoveries, estimate
+from mrcjax.analysis.intervals import ALPHA, discoveries, estimate
+from mrcjax.analysis.paired import paired_columns
+from mrcjax.analysis.samples import Sample
+from mrcjax.store.run import METRICS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,6 +75,23 @@ def marked_grids(world, grids, conditions=96, seed=0):
     return np.mean([discoveries(p).any() for p in found.p.reshape(grids, conditions)])
 
 
+def beats_its_control(world, repeats, seed=0):
+    """How often a condition's own test, uncorrected, says that it costs more, and that it differs.
+
+    It and its control change answers alike, and on the same fragile passages.
+    """
+    rng, wins = np.random.default_rng(seed), []
+    for _ in range(0, repeats, 100):
+        changes, passages = dataclasses.replace(world, seeds=2 * world.seeds).draw(rng, 100)
+        sides = np.split(changes, 2)
+        values = np.concatenate([np.zeros_like(sides[0][:, :1]), *sides], 1).astype(np.float32)
+        sample = Sample(dict.fromkeys(METRICS, values), np.ones_like(values), passages)
+        found = paired_columns(sample, [(at, at + 100) for at in range(1, 101)], ("one", "other"))
+        differs = found[f"{world.metric}_p"] <= ALPHA
+        wins.append([np.mean(differs & (found[f"{world.metric}_difference"] < 0)), differs.mean()])
+    return np.mean(wins, 0)
+
+
 SCREENS = ("good", "half wrong", "random", "inverted")
 
 
@@ -137,6 +156,11 @@ if __name__ == "__main__":
     for seeds in (1, 5):
         share = marked_grids(World(200, 0.15, fixes=0.5, seeds=seeds), 200)
         print(f"No effect, {seeds} seed(s): {share:.1%} of grids have a mark")
+    print("| questions | changed |", " | ".join(METRICS), "| (beats its control / differs from it)")
+    for questions, rate in ((40, 0.3), (200, 0.15), (1000, 0.2)):
+        shares = (beats_its_control(World(questions, rate, metric=each), 3000) for each in METRICS)
+        cells = [f"{beats:.1%} / {differs:.1%}" for beats, differs in shares]
+        print(f"| {questions} | {questions * rate:.0f} |", " | ".join(cells), "|")
     print("| screen | conditions × questions | drawn | changes in top 10% | coverage | width |")
     for screen in SCREENS:
         for conditions, questions, repeats in ((16, 100, 200), (288, 200, 10), (288, 2000, 3)):

@@ -64,3 +64,25 @@ def test_what_cannot_be_sliced_by_is_refused(tmp_path):
 def test_an_argument_of_the_wrong_type_is_refused_by_name(tmp_path, wrong):
     with pytest.raises(InputError, match=f"^{next(iter(wrong))} "):
         slices(**{"runs": tmp_path} | wrong)
+
+
+def test_a_function_gives_each_example_one_label_several_or_none(tmp_path):
+    def labels(example):
+        if example.answers and example.year < 1910:
+            return ["early", example["title"], "early"]
+        return None if example.id == "q10" else []
+
+    table = slices(write_synthetic(tmp_path, [], 20), labels)
+    sizes = [("article 0", 6), ("article 1", 4), ("early", 10), ("(missing)", 1)]
+    assert list(zip(table["slice"], table["n"], strict=True)) == sizes
+
+
+def test_a_function_that_gives_a_field_slices_as_that_field_does(tmp_path):
+    run = write_synthetic(tmp_path, "zones")
+    assert slices(run, lambda example: example.title).equals(slices(run, "title"))
+
+
+@pytest.mark.parametrize(("label", "fault"), [({"a": 1}, "example 'q0'"), ([], "gave 0 labels")])
+def test_a_function_that_gives_no_label_is_refused(tmp_path, label, fault):
+    with pytest.raises(InputError, match=fault):
+        slices(write_synthetic(tmp_path, [], 4), lambda _: label)

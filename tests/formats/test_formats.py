@@ -14,13 +14,16 @@ from mrcjax.models.network import named_weights
 from mrcjax.store import run
 from tests import tiny
 from tests.formats.write import DATA, RECIPE, SETTINGS
+from tests.formats.write_run import sweep_things
+from tests.jobs.folders import contents
 
+#: A later version holds only the kinds of folder whose format changed in it.
 VERSIONS = sorted(pathlib.Path(__file__).parent.glob("v[0-9]*"))
 
 
-@pytest.fixture(params=VERSIONS, ids=lambda path: path.name)
-def stored(request, tmp_path):
-    return shutil.copytree(request.param, tmp_path / "stored")
+@pytest.fixture
+def stored(tmp_path):
+    return shutil.copytree(VERSIONS[0], tmp_path / "stored")
 
 
 def test_there_is_a_folder_of_every_version():
@@ -39,6 +42,25 @@ def test_a_stored_model_gives_its_stored_answers_and_its_run_grows(stored, name)
     old, new = (answers[answers.condition == each] for each in ("p2q", "again"))
     assert old.answer.tolist() == new.answer.tolist()
     np.testing.assert_allclose(old.score, new.score, atol=1e-4)
+
+
+def test_a_run_of_format_2_opens_and_grows_into_what_a_fresh_sweep_gives(stored):
+    shutil.copytree(VERSIONS[1], stored, dirs_exist_ok=True)
+    written = pd.read_csv(stored / "run/results.csv").select_dtypes("number")
+    found = mrcjax.analysis.results(stored / "run")[written.columns].astype(float)
+    pd.testing.assert_frame_equal(found, written.astype(float), atol=1e-3)
+    assert written[["best_f1", "attention"]].notna().any().all() and written.n.nunique() > 1
+    grown, fresh = (sweep_things(stored, out, limit=None) for out in ("run", "fresh"))
+    pd.testing.assert_frame_equal(*(tiny.in_order(e.answers()) for e in (grown, fresh)), atol=1e-4)
+
+
+def test_a_run_refuses_data_in_which_its_span_has_moved(stored):
+    shutil.copytree(VERSIONS[1], stored, dirs_exist_ok=True)
+    data, before = stored / "spans.jsonl", contents(stored / "run")
+    data.write_text(data.read_text().replace("[[0, ", "[[4, "))
+    with pytest.raises(mrcjax.InputError, match="the span 'subject' had other ranges"):
+        sweep_things(stored, "run", limit=None)
+    assert contents(stored / "run") == before
 
 
 def test_a_stored_checkpoint_is_trained_on_to_the_stored_model(stored):

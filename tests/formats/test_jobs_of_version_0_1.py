@@ -14,6 +14,7 @@ from mrcjax import InputError
 from mrcjax.config.fields import Config
 from mrcjax.config.overrides import override
 from mrcjax.progress import silent
+from mrcjax.store import writer
 from mrcjax.study.runner import run_study, study_folder
 from tests import tiny
 from tests.formats.write import DATA, PRUNING, RECIPE, SETTINGS, STUDY, first_token
@@ -51,8 +52,47 @@ def test_the_estimated_run_opens_and_grows_into_an_exact_one():
     pd.testing.assert_series_equal(found, written, atol=1e-4)
     conditions = ["p2q", "p2", first_token]
     grown, fresh = (sweep(conditions, out=out) for out in ("estimated-run", "fresh"))
-    pd.testing.assert_frame_equal(*(tiny.in_order(e.answers()) for e in (grown, fresh)), atol=1e-4)
+    answers = (tiny.in_order(each.answers()).drop(columns="attention") for each in (grown, fresh))
+    pd.testing.assert_frame_equal(*answers, atol=1e-4)
     assert mrcjax.open_run(grown).header.labels.seed == 3
+
+
+def grow(folder="encoder-run", conditions=("p2",)):
+    return mrcjax.run_sweep("encoder", DATA, conditions, out=folder, **SETTINGS)
+
+
+def test_a_run_becomes_format_2_only_as_it_grows_and_pandas_then_sees_all_columns(stored):
+    finished = pieces(stored / "encoder-run")
+    assert mrcjax.open_run(grow(conditions=[])).record["format"] == 1
+    grown = grow()
+    assert mrcjax.open_run(grown).record["format"] == 2
+    assert finished.items() < pieces(stored / "encoder-run").items()
+    answers = tiny.in_order(pd.read_parquet("encoder-run/answers"))
+    pd.testing.assert_frame_equal(answers, tiny.in_order(grown.answers()))
+    assert set(answers.dropna(subset="attention").condition) == {"p2"}
+    assert grown.results.attention_n.tolist() == [0, 0, 0, 3]
+
+
+@pytest.mark.parametrize("step", ["_write_examples", "write_json", "write_piece"])
+def test_a_run_that_is_killed_as_it_becomes_format_2_opens_and_goes_on(monkeypatch, step):
+    before = mrcjax.open_run("encoder-run").answers()
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(writer, step, lambda *_: 1 / 0)
+        grow()
+    pd.testing.assert_frame_equal(mrcjax.open_run("encoder-run").answers(), before)
+    grow()
+    assert pd.read_parquet("encoder-run/answers").attention.count() == 3
+
+
+def test_a_damaged_file_of_columns_is_written_again():
+    mrcjax.open_run(grow()).piece_path(writer.COLUMNS_FILE).write_bytes(b"PAR1")
+    grow()
+    assert pd.read_parquet("encoder-run/answers").attention.count() == 3
+
+
+def test_a_run_of_format_1_is_pooled_with_one_of_format_2():
+    table = mrcjax.analysis.results(["encoder-run", grow("new", ["p2q", "p2"])])
+    assert table.group.nunique() == 1 and table.attention_n.tolist() == [0, 3, 0, 3]
 
 
 def test_rows_that_it_made_up_for_a_function_are_warned_of_and_removed(caplog):

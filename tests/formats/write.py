@@ -1,4 +1,4 @@
-"""Writes a small folder of each kind in today's format: `python -m tests.formats.write FOLDER`."""
+"""Writes a small folder of each kind, as in `v1`: `python -m tests.formats.write FOLDER`."""
 
 import contextlib
 import itertools

@@ -1,0 +1,52 @@
+"""Whether attention is an explanation: do the cells that hold more of it also matter more?"""
+
+import numpy as np
+import pandas as pd
+
+from mrcjax.analysis.groups import Runs, group_runs
+from mrcjax.analysis.results import group_results
+from mrcjax.errors import InputError, check_choice
+from mrcjax.store.run import METRICS
+from mrcjax.values import checks_arguments
+
+_FEWEST_CONDITIONS = 3
+
+
+@checks_arguments
+def attention_correlations(runs: Runs, metric: str = "f1") -> pd.DataFrame:
+    """Spearman's rank correlation between a condition's `attention` and its loss (minus delta).
+
+    One row per group of runs and operation (`op`, `factor`), with the number of `conditions`.
+    Controls are left out. `correlation` is NaN where all shares or all losses are equal.
+    """
+    check_choice("metric", metric, METRICS)
+    found = [
+        group_attention_correlation(group_results(group, group.sample()), metric).assign(
+            **group.columns
+        )
+        for group in group_runs(runs)
+    ]
+    if all(table.empty for table in found):
+        raise InputError(
+            f"No operation has {_FEWEST_CONDITIONS} conditions or more with a share of attention "
+            "in these runs. Rows of format 1 and BiDAF's have none."
+        )
+    return pd.concat([table for table in found if not table.empty], ignore_index=True)
+
+
+def group_attention_correlation(results: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """From one group's results. An operation with too few conditions gets no row."""
+    delta = f"{metric}_delta"
+    known = results[results["control_of"].isna()].dropna(subset=["attention", delta])
+    rows = [
+        (op, factor, len(table), _spearman(table["attention"], -table[delta]))
+        for (op, factor), table in known.groupby(["op", "factor"], sort=False, dropna=False)
+        if len(table) >= _FEWEST_CONDITIONS
+    ]
+    return pd.DataFrame(rows, columns=["op", "factor", "conditions", "correlation"])
+
+
+def _spearman(first: pd.Series, second: pd.Series) -> float:
+    # Equal totals that were summed in another order must still tie.
+    ranks = np.array([first.rank(), second.round(9).rank()])
+    return float(np.corrcoef(ranks)[0, 1]) if np.ptp(ranks, axis=1).all() else np.nan

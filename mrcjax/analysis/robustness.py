@@ -1,0 +1,85 @@
+"""Whether a finding holds under every operation that was done to the same place."""
+
+import collections
+import dataclasses
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mrcjax.analysis.groups import RunGroup, Runs, group_runs
+from mrcjax.analysis.results import group_results
+from mrcjax.errors import InputError, check_choice
+from mrcjax.store.run import METRICS
+from mrcjax.values import checks_arguments
+from mrcjax.zones.conditions import Condition
+from mrcjax.zones.operations import HIDE, Operation
+
+
+@checks_arguments
+def operations(runs: Runs, metric: str = "f1") -> pd.DataFrame:
+    """One row per `place` that was swept under several operations, with their number.
+
+    Each operation has a delta and its mark from `results`, as in `mean_delta`, `mean_significant`
+    or `scale_scores_2_delta`. `holds` is `all` if every operation's change is significant and all
+    have one sign, `none` if no change is significant, and else `some`.
+    """
+    check_choice("metric", metric, METRICS)
+    found = [
+        group_operations(group, group_results(group, group.sample(metrics_only=True)), metric)
+        for group in group_runs(runs)
+    ]
+    if all(table.empty for table in found):
+        raise InputError("No place was swept under two operations. Sweep with --op hide,zero,mean.")
+    return pd.concat([table for table in found if not table.empty], ignore_index=True)
+
+
+def group_operations(group: RunGroup, results: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """Empty where no place has finished questions under two operations."""
+    deltas, marks = (results[f"{metric}_{noun}"].to_numpy() for noun in ("delta", "significant"))
+    size = group.header.model.layers, group.header.model.heads
+    places: dict[frozenset[Any], dict[str, int]] = collections.defaultdict(dict)
+    for row, condition in enumerate(group.conditions):
+        if (label := _label(condition)) and not np.isnan(deltas[row]):
+            place = frozenset((part.zone, part.places(*size).tobytes()) for part in condition.parts)
+            places[place].setdefault(label, row)
+    described: list[dict[str, Any]] = []
+    figures: list[dict[str, Any]] = []
+    for rows in places.values():
+        if len(rows) > 1:
+            chosen = list(rows.values())
+            parts = group.conditions[chosen[0]].parts
+            name = " + ".join(dataclasses.replace(part, operation=HIDE).name for part in parts)
+            name = group.conditions[rows["hide"]].name if "hide" in rows else name
+            where = results.iloc[chosen[0]][["zone", "layers", "heads"]]
+            verdict = _verdict(set(np.sign(deltas[chosen]) * marks[chosen]))
+            described.append({"place": name, **where, "operations": len(rows), "holds": verdict})
+            figures.append(
+                {
+                    f"{label}_{noun}": values[row]
+                    for label, row in rows.items()
+                    for noun, values in (("delta", deltas), ("significant", marks))
+                }
+            )
+    if not described:
+        return pd.DataFrame()
+    table = pd.DataFrame(figures)
+    flags = table.filter(like="_significant").columns
+    table[flags] = table[flags].eq(True)
+    return pd.concat([pd.DataFrame(described), table], axis=1).assign(**group.columns)
+
+
+def _label(condition: Condition) -> str | None:
+    """Of the one operation that it does to all its cells. Ranks and functions choose cells."""
+    done: set[Operation] = {part.operation for part in condition.parts}
+    if condition.control or condition.custom or len(done) != 1:
+        return None
+    (operation,) = done
+    if operation.op == HIDE.op and operation != HIDE:
+        return None
+    return operation.op if operation.factor is None else f"{operation.op}_{operation.factor:.12g}"
+
+
+def _verdict(signs: set[float]) -> str:
+    """`signs` has 0 for a change that is not significant."""
+    return "none" if signs == {0} else "all" if len(signs) == 1 else "some"

@@ -1,0 +1,45 @@
+"""A group's figures, lined up by seed, condition and example."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+
+@dataclasses.dataclass(frozen=True)
+class Sample:
+    """Condition 0 is the baseline, and NaN marks what is not known or does not count."""
+
+    #: `em`, `f1` and `gold_logprob`. Where they were read, also `attention`, `abstained`, and the
+    #: `margin` of "no answer" over the best span, with that span's `span_f1`.
+    metrics: dict[str, Float[np.ndarray, "seed condition example"]]
+    #: Of being decoded. 0 for a pair that was not drawn, NaN for one that is still to do.
+    probability: Float[np.ndarray, "seed condition example"]
+    #: Equal for questions on one passage.
+    passages: Int[np.ndarray, " example"]
+    #: Both only with `abstained`.
+    answerable: Bool[np.ndarray, " example"] | None = None
+    abstaining_f1: Float[np.ndarray, " example"] | None = None
+
+    @functools.cached_property
+    def counted(self) -> Bool[np.ndarray, "seed condition example"]:
+        """Finished, as is its baseline, and on an example that has the condition's spans."""
+        counted = (self.probability == 0) | ~np.isnan(self.metrics["em"])
+        return counted & counted[:, :1]
+
+    def of_examples(self, chosen: Int[np.ndarray, " chosen"]) -> "Sample":
+        metrics = {name: values[..., chosen] for name, values in self.metrics.items()}
+        answerable, abstaining_f1 = (
+            None if each is None else each[chosen] for each in (self.answerable, self.abstaining_f1)
+        )
+        probability, passages = self.probability[..., chosen], self.passages[chosen]
+        return Sample(metrics, probability, passages, answerable, abstaining_f1)
+
+    def of_conditions(self, chosen: Sequence[int]) -> "Sample":
+        metrics = {name: values[:, chosen] for name, values in self.metrics.items()}
+        return dataclasses.replace(self, metrics=metrics, probability=self.probability[:, chosen])
+
+    def of_metrics(self, names: Sequence[str]) -> "Sample":
+        return dataclasses.replace(self, metrics={name: self.metrics[name] for name in names})
