@@ -1,8 +1,11 @@
+import numpy as np
 import pytest
+from rich.table import Table
 
+from mrcjax.analysis import controls, results
 from mrcjax.cli.summaries import summarize
 from mrcjax.cli.terminal import Terminal
-from tests.analysis.synthetic import write_synthetic
+from tests.analysis.synthetic import write_no_answer, write_synthetic
 
 
 @pytest.fixture
@@ -52,3 +55,54 @@ def test_an_unfinished_run_is_shown_as_far_as_it_got(tmp_path, shown, kept):
 def test_control_characters_in_a_name_are_spelled_out(tmp_path, shown):
     run = write_synthetic(tmp_path, [{"name": "a\x1b[2J\x07\nb", "zone": "p2"}], 8)
     assert r"a\x1b[2J\x07\nb" in shown(run)
+
+
+def titles(run):
+    return [each.title for each in summarize(run) if isinstance(each, Table)]
+
+
+def test_operations_and_windows_get_maps_of_their_own(tmp_path):
+    layers = [[0], [1], [2], [3], [0, 1], [1, 2], [2, 3]]
+    sweep = [{"zone": "p2", "layers": e, "op": op} for op in ("hide", "zero") for e in layers]
+    assert titles(write_synthetic(tmp_path, sweep, 8, layers=4)) == [
+        "F1 change with a zone hidden in one layer",
+        "F1 change with a zone zeroed in one layer",
+        "F1 change with a zone hidden in 2 neighbouring layers",
+        "F1 change with a zone zeroed in 2 neighbouring layers",
+        "The largest changes",
+        "F1 change under each operation",
+    ]
+
+
+def test_a_cumulative_sweep_is_shown_from_both_ends(tmp_path):
+    run = write_synthetic(tmp_path, "cumulative", layers=4)
+    _, up_to, onwards, _ = summarize(run)
+    deltas = results(run).set_index("condition").f1_delta
+    for table, name in ((up_to, "p2q layers 0 1"), (onwards, "p2q layers 1 2 3")):
+        assert f"{deltas[name]:+.1f}" in list(table.columns[3].cells)[1].plain
+
+
+def test_opposite_changes_of_the_two_kinds_of_question_are_shown_apart(tmp_path, shown):
+    run = write_no_answer(tmp_path, ["p2"], lean=[-1, 3])
+    (baseline, row), text = results(run).itertuples(), " ".join(shown(run).split())
+    assert f"40 unanswerable: EM {baseline.em_unanswerable:.2f}" in text
+    assert f"gives F1 {baseline.best_f1:.2f}" in text
+    changes = f"{row.f1_answerable_delta:+.1f}* {row.f1_unanswerable_delta:+.1f}*"
+    assert f"p2 {changes} {row.abstained:.1f}% {row.best_f1:.1f}" in text
+
+
+@pytest.mark.parametrize(("lacking", "words"), [(3, "do not count them"), (8, "have no figures")])
+def test_questions_without_a_span_are_said_not_to_count(tmp_path, shown, lacking, words):
+    em = np.ones((4, 8))
+    em[2:, :lacking] = np.nan
+    sweep = ["p2", {"zone": {"rows": ["question"], "cols": ["distractor"]}}]
+    text = shown(write_synthetic(tmp_path, sweep, 8, em=em, options={"controls": True}))
+    assert f"{lacking} of 8 questions lack the span “distractor”" in text and words in text
+    assert "nan" not in text
+
+
+def test_controls_stand_in_a_table_of_their_own(tmp_path):
+    run = write_synthetic(tmp_path, [{"zone": "p2q", "heads": [0]}], options={"controls": True})
+    _, largest, drawn = summarize(run)
+    assert largest.row_count == 1 and largest.caption.endswith("1 test")
+    assert next(drawn.columns[4].cells).startswith(f"{controls(run).f1_difference[0]:+.1f}")

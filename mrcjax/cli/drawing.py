@@ -1,0 +1,29 @@
+"""What the terminal's tables share."""
+
+import math
+
+from rich import box
+from rich.table import Table
+
+
+def new_table(title: str, *columns: str, text_columns: int = 1, caption: str = "") -> Table:
+    drawn = Table(title=title, title_justify="left", title_style="bold", box=box.SIMPLE_HEAD)
+    for at, column in enumerate(columns):
+        drawn.add_column(column, justify="left" if at < text_columns else "right")
+    drawn.min_width = len(title)
+    drawn.caption, drawn.caption_justify = caption or None, "left"
+    return drawn
+
+
+def points(value: float) -> str:
+    return "–" if math.isnan(value) else f"{value:.1f}"
+
+
+def signed(value: float) -> str:
+    if math.isnan(value):
+        return "–"
+    return f"{value:+.1f}" if round(value, 1) else "0.0"
+
+
+def marked(change: float, is_significant: bool) -> str:
+    return signed(change) + ("*" if is_significant else " ")
