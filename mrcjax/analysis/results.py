@@ -88,7 +88,7 @@ def _abstention_columns(group: RunGroup, sample: Sample) -> dict[str, Any]:
     abstained = mean_beside(sample.metrics["abstained"][:, :1] + changes, changes)
     best_f1, best_threshold = best_thresholds(sample)
     return {
-        "abstained": 100 * abstained,
+        "abstained": 100 * abstained.clip(0, 1),  # an estimate may overshoot
         "can_abstain": group.no_answer,
         "threshold": np.nan if group.threshold is None else float(group.threshold),
         "best_f1": 100 * best_f1,

@@ -9,9 +9,9 @@ from rich.table import Table
 def new_table(title: str, *columns: str, text_columns: int = 1, caption: str = "") -> Table:
     drawn = Table(title=title, title_justify="left", title_style="bold", box=box.SIMPLE_HEAD)
     for at, column in enumerate(columns):
-        drawn.add_column(column, justify="left" if at < text_columns else "right")
+        drawn.add_column(column, justify="left" if at < text_columns else "right", overflow="fold")
     drawn.min_width = len(title)
-    drawn.caption, drawn.caption_justify = caption or None, "left"
+    drawn.caption, drawn.caption_justify = caption and f"{caption}\n", "left"
     return drawn
 
 

@@ -38,16 +38,18 @@ def changes_by_kind(results: pd.DataFrame) -> Table:
     return drawn
 
 
-def against_controls(controls: pd.DataFrame) -> Table:
-    columns = "condition", "random", "itself", "control", "difference", "95% interval"
+def against_controls(controls: pd.DataFrame, with_counts: bool) -> Table:
+    figures = "itself", "control", "difference", "95% interval"
+    columns = "condition", "random", *["questions"] * with_counts, *figures
     caption = _verdict(controls.f1_significant, "difference")
     drawn = new_table(
         "F1 change against random controls", *columns, text_columns=2, caption=caption
     )
     for row in _largest(controls, ["f1_difference"]):
+        count = [f"{row.n:,}"] * with_counts
         changes = signed(row.f1_delta), signed(row.f1_control_delta)
         difference = marked(row.f1_difference, row.f1_significant), _interval(row, "f1_difference")
-        drawn.add_row(_name(row.condition), row.draws, *changes, *difference)
+        drawn.add_row(_name(row.condition), row.draws, *count, *changes, *difference)
     return drawn
 
 

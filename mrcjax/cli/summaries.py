@@ -51,7 +51,9 @@ def summarize(run: PathLike) -> Iterator[Any]:
     if len(places := group_operations(group, results, "f1")):
         yield rankings.under_operations(places)
     if len(controls := group_controls(group, sample)) and controls.n.any():
-        yield rankings.against_controls(controls[controls.n > 0])
+        # A control does not count a question that has too few tokens outside the span.
+        has_fewer = controls.n < controls.condition.map(results.set_index("condition").n)
+        yield rankings.against_controls(controls[controls.n > 0], bool(has_fewer.any()))
     yield from _attention_line(results)
 
 

@@ -104,5 +104,13 @@ def test_questions_without_a_span_are_said_not_to_count(tmp_path, shown, lacking
 def test_controls_stand_in_a_table_of_their_own(tmp_path):
     run = write_synthetic(tmp_path, [{"zone": "p2q", "heads": [0]}], options={"controls": True})
     _, largest, drawn = summarize(run)
-    assert largest.row_count == 1 and largest.caption.endswith("1 test")
+    assert largest.row_count == 1 and "for 1 test" in largest.caption
     assert next(drawn.columns[4].cells).startswith(f"{controls(run).f1_difference[0]:+.1f}")
+
+
+def test_a_control_that_counts_fewer_questions_says_how_many(tmp_path):
+    em = np.ones((3, 8))
+    em[2, :3] = np.nan
+    sweep = [{"zone": {"rows": ["question"], "cols": ["distractor"]}}]
+    *_, drawn = summarize(write_synthetic(tmp_path, sweep, 8, em=em, options={"controls": True}))
+    assert (drawn.columns[2].header, *drawn.columns[2].cells) == ("questions", "5")
