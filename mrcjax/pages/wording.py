@@ -47,6 +47,9 @@ CAUSAL_ZONE_MEANINGS = {
     **{zone: ZONE_MEANINGS[zone] for zone in ("diagonal", "head")},
     "uniform": "attention spread evenly over the tokens so far",
 }
+CONTAINS = (
+    "By the metric “contains”, EM counts an answer that holds a gold one, and F1 its best part."
+)
 ALL_IS_OURS = (
     "Our “all” hides the four zones together, and is not comparable with the zone paper's."
 )
@@ -80,7 +83,7 @@ def brief(value: float, metric: Measure) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{int(count):,} {noun}{'s' * (count != 1)}"
+    return f"{int(count):,} {noun}{'' if count == 1 else 's'}"
 
 
 def listed(words: Sequence[str], last: str = "and") -> str:

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 from mrcjax.errors import InputError
-from mrcjax.pages.explain import explanation as explain
+from mrcjax.pages.explain import maps
 from mrcjax.pages.explain.links import words_of
 from mrcjax.prompts.windows import Role
 from mrcjax.zones.anatomy import Anatomy
-from tests.pages.explained import made_up, point, token_at
+from tests.pages.explained import generated, made_up, point, token_at
 
 
 def data_of(explained):
@@ -96,7 +96,7 @@ def test_shares_split_each_heads_attention_among_the_zones():
 
 @pytest.mark.parametrize(("room", "is_finest"), [(10**6, True), (2600, False)])
 def test_maps_are_rounded_to_fit_and_no_more_than_the_page_says(monkeypatch, room, is_finest):
-    monkeypatch.setattr(explain, "_MAP_BYTES", room)
+    monkeypatch.setattr(maps, "_MAP_BYTES", room)
     explained = made_up(passage="The pencil is on the armchair. " * 2)
     data = data_of(explained)
     roots = stored_maps(data, explained.attention.shape) / data["steps"]
@@ -132,6 +132,40 @@ def test_a_model_with_attention_only_between_the_texts_gets_the_matrix_alone():
     explained = made_up(anatomy=Anatomy(1, 1, ("q2p", "p2q")))
     assert re.findall(r'<section id="(\w+)"', explained.html) == ["hidden", "links"]
     assert "maps" not in data_of(explained)
+
+
+@pytest.mark.parametrize(
+    ("template", "route"),
+    [("Read: {passage} Say: {question} So:", "q2p"), ("Say: {question} Read: {passage}", "p2q")],
+)
+def test_a_language_model_has_the_links_and_zones_that_its_prompts_order_allows(template, route):
+    explained = generated(template)
+    assert set(explained.links.zone) == {"r2p", "r2q", route}
+    last, desk = len(explained.window) - 1, explained.window.tokens.index(" desk")
+    point(explained, 1, 0, slice(None), 0)
+    point(explained, 1, 0, last, desk)
+    shares = explained.shares.set_index(["layer", "head"]).loc[(1, 0)] * (last + 1)
+    expected = {"q2": 0, "p2": 0, route: 0, "r2p": 1, "r2q": 0, "sink": last - 1, "other": 1}
+    assert shares.to_dict() == pytest.approx(expected)
+
+
+def test_a_response_is_cut_into_words_whose_links_average_their_tokens():
+    explained = generated()
+    tokens = explained.window.tokens
+    assert [word.text for word in words_of(explained.window, Role.RESPONSE)] == [
+        "Answer",
+        ":",
+        "the",
+        "armchair",
+    ]
+    by_head = explained.attention[..., -2:, tokens.index(" desk")].mean(-1)
+    links = explained.links.query("response_word == 'armchair' and passage_word == 'desk'")
+    assert links.weight.tolist() == pytest.approx([by_head.max()])
+
+
+def test_a_generated_answer_is_marked_where_it_was_written_and_not_in_the_passage():
+    page = generated(answer="a <b>seat").html
+    assert "<mark" not in page and '<span class="before"> a &lt;b&gt;seat</span>' in page
 
 
 def test_a_notebook_gets_the_page_in_a_sandbox():

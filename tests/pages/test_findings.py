@@ -4,10 +4,7 @@ from mrcjax.analysis import results
 from mrcjax.pages.report.findings import ablation_findings, findings
 from mrcjax.pages.report.page import Report
 from tests.analysis.synthetic import write_synthetic
-
-
-def findings_of(run):
-    return " ".join(findings(Report.of(run).analysed[0]))
+from tests.pages.reported import findings_of
 
 
 def test_the_largest_loss_is_named_with_its_own_figures(tmp_path):

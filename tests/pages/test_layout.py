@@ -67,8 +67,10 @@ def test_a_cumulative_sweep_makes_two_sets_of_lines_and_no_map_of_their_ends(dep
         assert spreads[kind, ""]["p2", ends[kind == "up_to"]] == "p2 layers {} {}".format(*ends)
 
 
-def test_layers_beside_a_cumulative_sweep_keep_their_whole_map():
-    spreads, _ = laid_out("layers,cumulative", zones="p2")
+@pytest.mark.parametrize("sweep", ["zones,layers,cumulative", "cumulative,layers,zones"])
+def test_other_sweeps_beside_a_cumulative_one_keep_their_own_places(sweep):
+    spreads, others = laid_out(sweep, zones="p2")
+    assert spreads["whole", ""] == {("p2", 0): "p2"} and others == []
     assert len(spreads["layers", ""]) == len(spreads["up_to", ""]) == 6
 
 

@@ -7,9 +7,10 @@ import pandas as pd
 import pytest
 
 from mrcjax.errors import InputError
-from mrcjax.pages.report import page
+from mrcjax.pages.report import script_data
 from mrcjax.pages.report.page import Report, render, write_report, write_summary
 from tests.analysis.synthetic import made_up_examples, write_synthetic
+from tests.pages.reported import write_run
 
 
 def data_of(html):
@@ -49,7 +50,7 @@ def test_a_cell_lists_the_questions_that_its_condition_broke_and_fixed(tmp_path)
 
 
 def test_lists_are_cut_evenly_to_fit_the_page_and_keep_their_counts(tmp_path, monkeypatch):
-    monkeypatch.setattr(page, "_LISTING_BYTES", 3000)
+    monkeypatch.setattr(script_data, "_LISTING_BYTES", 3000)
     run = write_synthetic(tmp_path, ["p2", "q2"], 60, em=[[1] * 60, [0] * 60, [0] * 60])
     lists = data_of(render(Report.of(run)))["groups"][0]["lists"]
     (_, _, counts, first), (*_, second) = lists["0.1"], lists["0.2"]
@@ -101,6 +102,34 @@ def test_a_place_that_cannot_take_the_report_is_refused(tmp_path):
 def test_the_page_says_whether_no_answer_competed(tmp_path, no_answer, said):
     run = write_synthetic(tmp_path, ["p2"], 8, identity={"decoding.no_answer": no_answer})
     assert f"“No answer” {said} with" in render(Report.of(run))
+
+
+@pytest.mark.parametrize(
+    ("prompt", "route"), [("<b>{passage} {question}", "q2p"), ("<b>{question} {passage}", "p2q")]
+)
+def test_a_language_model_gets_its_own_zones_and_template_beside_an_encoder(
+    tmp_path, prompt, route
+):
+    labels = {"paper": "squad", "model": "writer"}
+    writer = write_run(tmp_path / "a", ["r2p", "p2", "all"], prompt=prompt, **labels)
+    alone = render(Report.of(writer))
+    assert f"&lt;b&gt;{prompt[3:]}</pre>" in alone
+    picture = re.search(r'<svg class="causal".*?</svg>', alone, re.DOTALL)[0]
+    assert set(re.findall(r">(\w2\w?)<", picture)) == {"p2", "q2", route, "r2p", "r2q"}
+    assert "<dt>r2p</dt><dd>the response attending to the passage" in alone
+    assert not re.search("published</th>|not comparable|with the spans", alone)
+    write_synthetic(tmp_path / "b", "zones", paper="squad")
+    both = render(Report.of(tmp_path))
+    assert len(re.findall("<svg [^>]*viewBox", both)) == 2 and "published</th>" in both
+
+
+def test_scores_by_the_metric_contains_are_not_passed_off_as_the_usual_ones(tmp_path):
+    run = write_synthetic(tmp_path, ["p2"], 8)
+    assert "“contains”" not in render(Report.of(run))
+    record = run.record | {"data": run.record["data"] | {"metric": "contains"}}
+    (tmp_path / "run.json").write_text(json.dumps(record))
+    report = Report.of(tmp_path)
+    assert "“contains”" in render(report) and "“contains”" in report.tables[0].notes[-1]
 
 
 def test_the_page_says_why_runs_of_the_same_labels_are_not_pooled(tmp_path):

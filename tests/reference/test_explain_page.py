@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from mrcjax import Role, explain
 from mrcjax.zones.anatomy import Anatomy
-from tests.pages.explained import made_up, point, token_at
+from tests.pages.explained import generated, made_up, point, token_at
 from tests.reference.browser import browser, open_page  # noqa: F401
 
 # ruff: noqa: F811 (pytest finds the imported fixtures by their names)
@@ -142,6 +142,27 @@ def test_special_tokens_get_lines_only_when_switched_on(show, explained):
     assert "[CLS]" not in page.inner_text("#tokens")
     page.check("#tokens-special")
     assert {line[1] for line in lines_listed(page)} == {"[CLS]"}
+
+
+def test_a_language_models_page_links_the_response_and_leaves_out_the_sink(show):
+    explained = generated()
+    tokens = explained.window.tokens
+    point(explained, 2, 1, len(tokens) - 4, tokens.index(" desk"))
+    page = show(explained, width=390)
+    assert page.locator("#matrix-rows div").all_inner_texts() == ["Answer", ":", "the", "armchair"]
+    assert page.inner_text("#map-title") == "Layer 2, head 1"
+    assert "Read" not in page.inner_text("#lines") and "this" not in page.inner_text("#lines")
+    page.click("#links-r2p button")
+    assert page.inner_text("#from .focused") == ":"
+    page.check("#tokens-special")
+    assert page.inner_text("#to div") == "Read"
+    page.check("#tokens-template")
+    assert page.locator("#to div").count() == len(tokens)
+    page.click('#direction [value="r2q"]')
+    assert (
+        " ".join(page.locator("#matrix-columns span").all_inner_texts()) == "Where is the pencil ?"
+    )
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
 
 
 def test_markup_in_the_texts_stays_text(show):

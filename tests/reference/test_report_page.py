@@ -3,11 +3,13 @@
 import dataclasses
 import re
 
+import numpy as np
 import pytest
 
 from mrcjax.analysis import results
 from mrcjax.pages.report.page import write_report
-from tests.analysis.synthetic import made_up_examples, write_synthetic
+from tests.analysis.synthetic import made_up_examples, write_no_answer, write_synthetic
+from tests.pages.reported import write_run
 from tests.reference.browser import browser, open_page  # noqa: F401
 
 # ruff: noqa: F811 (pytest finds the imported fixtures by their names)
@@ -104,6 +106,46 @@ def test_the_page_never_scrolls_sideways(open_page, report, width):
     page.click(P2Q_LAYER_0)
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert page.eval_on_selector("#drawer", "node => node.scrollWidth <= node.clientWidth")
+
+
+def test_plots_and_maps_follow_the_metric_and_the_kind_of_question(open_page, tmp_path):
+    run = write_no_answer(tmp_path, "layers,cumulative", options={"zones": "p2q"}, lean=range(7))
+    write_report(run, tmp_path / "report.html")
+    page, table = open_page(tmp_path / "report.html", 390), results(run).set_index("layers")
+    page.click('[data-metric="f1"]')
+    page.select_option("#question-kind", label="unanswerable")
+    deltas = table.f1_unanswerable_delta
+    shown = page.locator("#layers [data-cell]").all_inner_texts()
+    assert [float(each) for each in shown] == pytest.approx(deltas[["0", "1", "2"]], abs=0.51)
+    points = page.locator("#cumulative svg").first.locator("circle")
+    heights = [float(each.get_attribute("cy")) for each in points.all()]
+    assert np.corrcoef(heights, deltas[["0", "0 1", "0 1 2"]])[0, 1] == pytest.approx(-1, abs=1e-3)
+    points.nth(1).hover()
+    assert "40 unanswerable questions" in page.inner_text("#tooltip")
+    points.nth(1).click()
+    assert page.inner_text("#drawer h2") == "p2q layers 0 1"
+    assert f"Abstains on {table.abstained['0 1']:.1f}%" in page.inner_text("#drawer")
+    page.keyboard.press("Escape")
+    page.click('[data-metric="gold_logprob"]')
+    assert page.is_disabled("#question-kind")
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_a_language_models_page_has_its_template_its_shares_and_all_its_controls(
+    open_page, tmp_path
+):
+    prompt, options = "\n<b>Read</b> {passage}\n{question}", {"zones": "r2p", "controls": True}
+    shares = {"attention": np.random.default_rng(0).random((37, 120))}
+    run = write_run(tmp_path, "grid", prompt=prompt, heads=6, options=options, columns=shares)
+    write_report(run, tmp_path / "report.html")
+    page = open_page(tmp_path / "report.html")
+    assert page.text_content(".template pre") == prompt
+    assert page.locator("#attention circle").count() == 18
+    page.locator("#attention circle").last.hover()
+    assert f"{100 * results(run).attention[18]:.1f}%" in page.inner_text("#tooltip")
+    assert page.locator("#controls tbody tr:visible").count() == 12
+    page.check("#controls .show-more:visible")
+    assert page.locator("#controls tbody tr:visible").count() == 18
 
 
 def test_markup_in_a_question_stays_text(open_page, tmp_path):

@@ -1,7 +1,7 @@
 // Lines from token to token, for a choice of layer, heads and word.
 {
   const [ROW, MOST_LINES, LISTED] = [19, 1500, 8];
-  const [canvas, special, wordChoice] = [find("#lines canvas"), find("#tokens-special"), find("#word")];
+  const [canvas, toggles, wordChoice] = [find("#lines canvas"), togglesOf("tokens"), find("#word")];
   const [layerButtons, headButtons] = [findAll("#layer button"), findAll("#heads button")];
   const columns = { from: find("#from"), to: find("#to") };
   const PALETTE = [
@@ -109,14 +109,14 @@
 
   function tokenRow(at) {
     const token = tokens[at];
-    const kinds = { question: inQuestion(token), special: isSpecial(token), answer: token.role & roles.answer, part: token.first !== at };
+    const kinds = { question: inQuestion(token), special: !inText(token), answer: token.answer, part: token.first !== at };
     const row = element("div", { className: Object.keys(kinds).filter((kind) => kinds[kind]).join(" ") }, written(token.text, inQuestion(token)));
     row.dataset.word = token.first;
     return row;
   }
 
   function listTokens() {
-    [shown, lines] = [shownTokens(special.checked), []];
+    [shown, lines] = [shownTokens(toggles), []];
     if (!shown.includes(chosen.held?.word)) chosen.held = null;
     find("#lines").style.setProperty("--count", shown.length);
     for (const column of Object.values(columns)) column.replaceChildren(...shown.map(tokenRow));
@@ -124,8 +124,9 @@
       const words = shown.filter((at) => tokens[at].first === at && belongs(tokens[at]));
       return words.length ? [element("optgroup", { label }, ...words.map((at) => new Option(tokens[at].word, at)))] : [];
     };
-    const passage = group("passage", (token) => token.role & roles.passage);
-    wordChoice.replaceChildren(new Option("all words", ""), ...group("question", inQuestion), ...passage, ...group("special", isSpecial));
+    const texts = ["question", "passage", "response"].flatMap((name) => group(name, hasRole(name)));
+    const others = [...group("template", inTemplate), ...group("special", (token) => isSpecial(token) && !inText(token))];
+    wordChoice.replaceChildren(new Option("all words", ""), ...texts, ...others);
     update();
   }
 
@@ -157,17 +158,18 @@
   find("#all-heads").addEventListener("click", () => choose({ heads: new Set(range(data.heads)) }));
   find("#no-heads").addEventListener("click", () => choose({ heads: new Set() }));
   wordChoice.addEventListener("change", () => choose({ held: wordChoice.value ? { side: "from", word: Number(wordChoice.value) } : null }));
-  special.addEventListener("change", listTokens);
+  for (const toggle of toggles) toggle.addEventListener("change", listTokens);
   for (const button of findAll("#links [data-layer]")) {
     button.addEventListener("click", () => {
       const { layer, head, side, start } = button.dataset;
-      const word = tokens.findIndex((token) => token.role & roles[side] && token.start === Number(start));
+      const word = tokens.find((token) => token.start[side] === Number(start)).first;
       choose({ layer: Number(layer), heads: new Set([Number(head)]), held: { side: "from", word } });
       find("#tokens").scrollIntoView();
     });
   }
   listTokens();
-  // The question starts in view on the left, and the answer on the right.
-  columns.to.scrollTop = shown.findIndex((at) => tokens[at].role & roles.answer) * ROW - columns.to.clientHeight / 2;
+  // The question or the response starts in view on the left, and the answer on the right.
+  if (data.causal) columns.from.scrollTop = columns.from.scrollHeight;
+  columns.to.scrollTop = shown.findIndex((at) => tokens[at].answer) * ROW - columns.to.clientHeight / 2;
   new ResizeObserver(draw).observe(canvas);
 }

@@ -1,39 +1,59 @@
-// The question × passage matrix of words, with each question word's strongest passage words.
+// A matrix of words for each direction, with each row's strongest links.
 {
-  const { question, passage, heads } = data.links;
+  const { heads } = data.links;
   const canvas = find("#matrix canvas");
-  const [HEIGHT, WIDTH, BEST] = [24, passage.length > 26 ? 15 : 24, 3];
-  const chosen = { direction: "q2p", pooling: "strongest" };
+  const [HEIGHT, BEST] = [24, 3];
+  const chosen = { direction: find("#direction button").value, pooling: "strongest" };
   const weights = () => data.links[chosen.direction][chosen.pooling];
+  const textOf = (word, axis) => written(word.text || "␣", axes[axis] === "question");
+  let [axes, down, across, width] = [[], [], [], 0];
+
+  function listWords() {
+    axes = data.links[chosen.direction].axes;
+    [down, across] = axes.map((noun) => data.links[noun]);
+    width = across.length > 26 ? 15 : 24;
+    find("#matrix").style.setProperty("--width", `${width}px`);
+    Object.assign(canvas.style, { width: `${across.length * width}px`, height: `${down.length * HEIGHT}px` });
+    const marked = (word, axis) => element("span", { className: word.answer ? "before" : "" }, textOf(word, axis));
+    find("#matrix-rows").replaceChildren(...down.map((word) => element("div", {}, marked(word, 0))));
+    find("#matrix-columns").replaceChildren(...across.map((word) => marked(word, 1)));
+    canvas.parentNode.scrollLeft = across.findIndex((word) => word.answer) * width - canvas.parentNode.clientWidth / 2;
+    noteScrolling();
+  }
+
+  function noteScrolling() {
+    find("#matrix-scrolls").hidden = canvas.parentNode.scrollWidth <= canvas.parentNode.clientWidth;
+  }
 
   function draw() {
+    if (String(axes) !== String(data.links[chosen.direction].axes)) listWords();
     const cells = weights();
     const highest = cells.reduce((a, b) => Math.max(a, b), 0);
-    const context = sharpContext(canvas, passage.length * WIDTH, question.length * HEIGHT);
+    const context = sharpContext(canvas, across.length * width, down.length * HEIGHT);
     cells.forEach((weight, at) => {
       context.fillStyle = blue(weight, highest);
-      context.fillRect((at % passage.length) * WIDTH, Math.floor(at / passage.length) * HEIGHT, WIDTH - 1, HEIGHT - 1);
+      context.fillRect((at % across.length) * width, Math.floor(at / across.length) * HEIGHT, width - 1, HEIGHT - 1);
     });
-    find("#matrix-best").replaceChildren(...question.map(strongestOf));
+    find("#matrix-best").replaceChildren(...down.map(strongestOf));
     showScale(find("#matrix-scale"), highest);
   }
 
   function strongestOf(word, row) {
-    const own = weights().slice(row * passage.length, (row + 1) * passage.length);
-    const best = range(passage.length).filter((at) => own[at] > 0 && !passage[at].punctuation);
+    const own = weights().slice(row * across.length, (row + 1) * across.length);
+    const best = range(across.length).filter((at) => own[at] > 0 && !across[at].punctuation);
     best.sort((a, b) => own[b] - own[a]);
-    const entry = (at) => element("span", {}, written(passage[at].text), " ", element("small", {}, weightText(own[at])));
-    return element("div", {}, element("b", {}, written(word.text, true)), ...best.slice(0, BEST).map(entry));
+    const entry = (at) => element("span", {}, textOf(across[at], 1), " ", element("small", {}, weightText(own[at])));
+    return element("div", {}, element("b", {}, textOf(word, 0)), ...best.slice(0, BEST).map(entry));
   }
 
   function describe(x, y) {
-    const [row, column] = [Math.floor(y / HEIGHT), Math.floor(x / WIDTH)];
-    if (!question[row] || !passage[column]) return null;
-    const at = row * passage.length + column;
-    const words = [written(question[row].text, true), " → ", written(passage[column].text)];
-    const head = data.links[chosen.direction].head[at];
+    const [row, column] = [Math.floor(y / HEIGHT), Math.floor(x / width)];
+    if (!down[row] || !across[column]) return null;
+    const at = row * across.length + column;
+    const words = [textOf(down[row], 0), " → ", textOf(across[column], 1)];
+    const { head: { [at]: head }, turned } = data.links[chosen.direction];
     const source = chosen.pooling === "mean" ? ", mean of all heads" : ` in layer ${Math.floor(head / heads)}, head ${head % heads}`;
-    return [chosen.direction === "q2p" ? words : words.reverse(), [weightText(weights()[at]), find("#pooling").hidden ? "" : source]];
+    return [turned ? words.reverse() : words, [weightText(weights()[at]), find("#pooling").hidden ? "" : source]];
   }
 
   for (const choice of Object.keys(chosen)) {
@@ -47,12 +67,7 @@
     }
   }
 
-  find("#matrix").style.setProperty("--width", `${WIDTH}px`);
-  Object.assign(canvas.style, { width: `${passage.length * WIDTH}px`, height: `${question.length * HEIGHT}px` });
-  find("#matrix-rows").append(...question.map((word) => element("div", {}, written(word.text, true))));
-  find("#matrix-columns").append(...passage.map((word) => element("span", { className: word.answer ? "before" : "" }, written(word.text))));
   withTip(canvas, describe);
   draw();
-  new ResizeObserver(([{ target }]) => (find("#matrix-scrolls").hidden = target.scrollWidth <= target.clientWidth)).observe(canvas.parentNode);
-  canvas.parentNode.scrollLeft = passage.findIndex((word) => word.answer) * WIDTH - canvas.parentNode.clientWidth / 2;
+  new ResizeObserver(noteScrolling).observe(canvas.parentNode);
 }

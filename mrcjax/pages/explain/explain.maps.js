@@ -1,8 +1,16 @@
 // Each head's attention map: an overview of all, and one enlarged with its zones outlined.
 const { tokens, roles } = data;
-const isSpecial = (token) => !(token.role & (roles.question | roles.passage));
+const inText = (token) => Boolean(token.role & (roles.question | roles.passage | roles.response));
+const isSpecial = (token) => (data.causal ? Boolean(token.role & roles.first) : !inText(token));
+const inTemplate = (token) => !inText(token) && !isSpecial(token);
 const inQuestion = (token) => Boolean(token.role & roles.question);
-const shownTokens = (special) => range(tokens.length).filter((at) => special || !isSpecial(tokens[at]));
+const hasRole = (name) => (token) => token.role & roles[name];
+// `side` is 0 for a zone's rows and 1 for its columns.
+const inZone = (zone, side) => (token) => token.sides[side] & (1 << data.zones.indexOf(zone));
+// The boxes that bring in the special tokens, and a language model's template.
+const togglesOf = (part) => findAll(`#${part}-special, #${part}-template`);
+const shownTokens = ([special, template]) =>
+  range(tokens.length).filter((at) => (isSpecial(tokens[at]) ? special.checked : inText(tokens[at]) || template.checked));
 const weightOf = (code) => (code / data.steps) ** 2;
 const unpacked = [];
 
@@ -32,9 +40,11 @@ function latestOnly(node, draw) {
 
 {
   const [LABEL_PIXELS, LABEL_MARGIN, BAND_MARGIN] = [7.5, 66, 20];
-  const OUTLINED = Object.keys(data.zones).filter((zone) => zone !== "special");
+  const SPECIAL = data.causal ? "sink" : "special";
+  const OUTLINED = data.zones.filter((zone) => zone !== SPECIAL);
   const canvas = find("#map");
-  const [thumbnails, zoneButtons, special] = [findAll("#overview button"), findAll("#zones button"), find("#maps-special")];
+  const [thumbnails, zoneButtons, toggles] = [findAll("#overview button"), findAll("#zones button"), togglesOf("maps")];
+  const [special] = toggles;
   const style = getComputedStyle(document.body);
   const chosen = { head: data.opening, zone: null };
   let drawn = null;
@@ -63,12 +73,12 @@ function latestOnly(node, draw) {
     return { sheet, highest };
   }
 
-  // The runs of neighbours that have one of the roles, each as its first place and its length.
-  function runs(shown, flags) {
+  // The runs of neighbours that belong, each as its first place and its length.
+  function runs(shown, belongs) {
     const found = [];
     shown.forEach((token, at) => {
-      if (!(tokens[token].role & flags)) return;
-      if (at && tokens[shown[at - 1]].role & flags) found.at(-1)[1]++;
+      if (!belongs(tokens[token])) return;
+      if (at && belongs(tokens[shown[at - 1]])) found.at(-1)[1]++;
       else found.push([at, 1]);
     });
     return found;
@@ -85,17 +95,16 @@ function latestOnly(node, draw) {
     const [across, down] = [width / columns.length, height / rows.length];
     context.lineWidth = line;
     for (const zone of zones) {
-      const [rowFlags, columnFlags] = data.zones[zone];
       context.strokeStyle = style.getPropertyValue(`--${zone}`);
-      for (const [y, tall] of runs(rows, rowFlags)) {
-        for (const [x, wide] of runs(columns, columnFlags)) {
+      for (const [y, tall] of runs(rows, inZone(zone, 0))) {
+        for (const [x, wide] of runs(columns, inZone(zone, 1))) {
           context.strokeRect(left + x * across + line / 2, top + y * down + line / 2, wide * across - line, tall * down - line);
         }
       }
     }
   }
 
-  // Each token's text if there is room, and else the names of the two texts, along one axis.
+  // Each token's text if there is room, and else the names of the texts, along one axis.
   function label(context, shown, length, margin, turn) {
     const step = length / shown.length;
     const write = (text, along, angle, align) => {
@@ -109,14 +118,15 @@ function latestOnly(node, draw) {
       shown.forEach((at, place) => {
         const token = tokens[at];
         context.font = `${inQuestion(token) ? 600 : 400} ${Math.min(12, step)}px ${style.fontFamily}`;
-        context.fillStyle = style.getPropertyValue(isSpecial(token) ? "--special" : "--ink");
+        context.fillStyle = style.getPropertyValue(inText(token) ? "--ink" : "--special");
         write(token.text, (place + 0.5) * step, turn ? -Math.PI / 2 : 0, { textAlign: turn ? "left" : "right", textBaseline: "middle" });
       });
       return;
     }
     Object.assign(context, { font: `12px ${style.fontFamily}`, fillStyle: style.getPropertyValue("--soft") });
-    for (const name of ["question", "passage"]) {
-      for (const [first, count] of runs(shown, roles[name])) {
+    for (const name of ["question", "passage", "response", "template"]) {
+      for (const [first, count] of runs(shown, hasRole(name))) {
+        if (name === "template" && count * step <= 52) continue;
         const text = count * step > 52 ? name : name[0];
         write(text, (first + count / 2) * step, turn ? 0 : -Math.PI / 2, { textAlign: "center", textBaseline: "alphabetic" });
       }
@@ -126,7 +136,7 @@ function latestOnly(node, draw) {
   const drawMap = latestOnly(find("#enlarged"), async (overtaken) => {
     const codes = await codesOf(chosen.head);
     if (overtaken()) return;
-    const within = (axis) => shownTokens(special.checked).filter((at) => !chosen.zone || tokens[at].role & data.zones[chosen.zone][axis]);
+    const within = (axis) => shownTokens(toggles).filter((at) => !chosen.zone || inZone(chosen.zone, axis)(tokens[at]));
     const [rows, columns, size] = [widened(within(0)), widened(within(1)), canvas.clientWidth];
     const margin = (shown) => ((size - LABEL_MARGIN) / shown.length >= LABEL_PIXELS ? LABEL_MARGIN : BAND_MARGIN);
     const [left, top] = [margin(rows), margin(columns)];
@@ -148,12 +158,12 @@ function latestOnly(node, draw) {
     find("#widened").hidden = ![drawn.rows, drawn.columns].some((shown) => new Set(shown).size < shown.length);
     for (const button of zoneButtons) {
       button.lastChild.textContent = percent(data.shares[button.value][chosen.head]);
-      button.disabled = button.value === "special" && !special.checked;
+      button.disabled = button.value === SPECIAL && !special.checked;
     }
   }
 
   const drawOverview = latestOnly(find("#overview"), async (overtaken) => {
-    const [shown, size] = [widened(shownTokens(special.checked)), 64];
+    const [shown, size] = [widened(shownTokens(toggles)), 64];
     for (const [head, button] of thumbnails.entries()) {
       const codes = await codesOf(head);
       // Lets clicks and scrolling through between layers.
@@ -172,9 +182,9 @@ function latestOnly(node, draw) {
     const { codes, rows, columns, left, top, width, height } = drawn;
     const row = rows[Math.floor(((y - top) / height) * rows.length)];
     const column = columns[Math.floor(((x - left) / width) * columns.length)];
-    if (row === undefined || column === undefined) return null;
+    if (row === undefined || column === undefined || (data.causal && column > row)) return null;
     const [from, to] = [tokens[row], tokens[column]];
-    const [zone] = Object.entries(data.zones).find(([, flags]) => from.role & flags[0] && to.role & flags[1]);
+    const zone = data.zones.find((each) => inZone(each, 0)(from) && inZone(each, 1)(to)) ?? "no zone";
     const names = [written(from.text, inQuestion(from)), " → ", written(to.text, inQuestion(to))];
     return [names, [`${weightText(weightOf(codes[row * tokens.length + column]))} in ${zone}`], [`row ${row}, column ${column}`]];
   }
@@ -188,10 +198,12 @@ function latestOnly(node, draw) {
   for (const button of zoneButtons) {
     button.addEventListener("click", () => choose({ zone: button.value === chosen.zone ? null : button.value }));
   }
-  special.addEventListener("change", () => {
-    choose({ zone: chosen.zone === "special" ? null : chosen.zone });
-    drawOverview();
-  });
+  for (const toggle of toggles) {
+    toggle.addEventListener("change", () => {
+      choose({ zone: chosen.zone === SPECIAL && !special.checked ? null : chosen.zone });
+      drawOverview();
+    });
+  }
   withTip(canvas, describe);
   new ResizeObserver(drawMap).observe(canvas);
   // The overview needs every head, so it waits until the reader comes near.

@@ -1,6 +1,7 @@
 """A window's tokens → words as they were written, and the attention between those words."""
 
 import dataclasses
+import itertools
 import unicodedata
 from collections.abc import Sequence
 
@@ -19,7 +20,7 @@ class Word:
     text: str
     #: Its tokens' places in the window.
     tokens: range
-    #: Its first character's place in the question or the passage.
+    #: Its first character's place in its text.
     start: int
 
     @property
@@ -27,19 +28,35 @@ class Word:
         return not any(map(str.isalnum, self.text))
 
 
-def source_of(window: Window, role: Role) -> str:
-    """The text in which the offsets of that role's tokens count."""
-    return window.example.question.strip() if role == Role.QUESTION else window.example.passage
+#: The texts whose words are linked, each with its tokens' role.
+TEXTS = {"question": Role.QUESTION, "passage": Role.PASSAGE, "response": Role.RESPONSE}
+#: For each zone of links, the text that attends and the text attended to.
+DIRECTIONS = {
+    "r2p": ("response", "passage"),
+    "r2q": ("response", "question"),
+    "q2p": ("question", "passage"),
+    "p2q": ("passage", "question"),
+}
+
+
+def source_of(window: Window, role: Role) -> tuple[str, dict[int, tuple[int, int]]]:
+    """The text of that role, and by each of its tokens the characters that it covers."""
+    places = np.flatnonzero(has_role(window.roles, role)).tolist()
+    if role == Role.RESPONSE:
+        texts = [window.tokens[place] for place in places]
+        edges = itertools.accumulate(map(len, texts), initial=0)
+        return "".join(texts), dict(zip(places, itertools.pairwise(edges), strict=True))
+    text = window.example.question.strip() if role == Role.QUESTION else window.example.passage
+    return text, {place: tuple(window.offsets[place].tolist()) for place in places}
 
 
 def words_of(window: Window, role: Role) -> list[Word]:
-    """The words of the question or the passage. Each of its tokens lies in exactly one."""
-    source, words = source_of(window, role), list[Word]()
+    """The words of one of the `TEXTS`. Each of its tokens lies in exactly one."""
+    (source, offsets), words = source_of(window, role), list[Word]()
     last_end = 0
-    for token in np.flatnonzero(has_role(window.roles, role)).tolist():
-        start, end = window.offsets[token].tolist()
+    for token, (covered, end) in offsets.items():
         # Some tokenizers count the space before a word as part of it.
-        start = end - len(source[start:end].lstrip())
+        start = end - len(source[covered:end].lstrip())
         first = token
         if words and start < end and _continues(source, words[-1], last_end, start):
             before = words.pop()
@@ -73,23 +90,41 @@ def word_attention(
     return block / np.array([len(word.tokens) for word in rows])[:, None]
 
 
-def link_table(window: Window, attention: Float[np.ndarray, "layer head row col"]) -> pd.DataFrame:
-    """One row per direction, question word and passage word, in that order."""
-    question, passage = words_of(window, Role.QUESTION), words_of(window, Role.PASSAGE)
-    directions = {
-        "q2p": word_attention(attention, question, passage),
-        "p2q": word_attention(attention, passage, question).swapaxes(-1, -2),
-    }
-    pairs = pd.merge(_listed(question, "question"), _listed(passage, "passage"), how="cross")
-    pairs["punctuation"] = pairs.pop("punctuation_x") | pairs.pop("punctuation_y")
+def directions_of(window: Window, causal: bool) -> list[str]:
+    """Of a language model's two texts, only the later can attend to the other."""
+    if not causal:
+        return ["q2p", "p2q"]
+    question, passage = (has_role(window.roles, TEXTS[each]).argmax() for each in DIRECTIONS["q2p"])
+    return ["r2p", "r2q", "q2p" if passage < question else "p2q"]
+
+
+def matrix_axes(zone: str) -> tuple[str, str]:
+    """What runs down and what across. The passage is long, so it never runs down."""
+    return DIRECTIONS["q2p" if zone == "p2q" else zone]
+
+
+def link_table(
+    window: Window, attention: Float[np.ndarray, "layer head row col"], causal: bool = False
+) -> pd.DataFrame:
+    """One row per direction, and word down and across its matrix, in that order."""
+    words = {noun: words_of(window, role) for noun, role in TEXTS.items()}
     tables = []
-    for zone, weights in directions.items():
+    for zone in directions_of(window, causal):
+        weights = word_attention(attention, *(words[noun] for noun in DIRECTIONS[zone]))
+        if matrix_axes(zone) != DIRECTIONS[zone]:
+            weights = weights.swapaxes(-1, -2)
+        down, across = (_listed(words[noun], noun) for noun in matrix_axes(zone))
+        pairs = pd.merge(down, across, how="cross")
+        pairs["punctuation"] = pairs.pop("punctuation_x") | pairs.pop("punctuation_y")
         by_head = weights.reshape(-1, len(pairs))
         layer, head = np.divmod(by_head.argmax(0), attention.shape[1])
         figures = {"weight": by_head.max(0), "layer": layer, "head": head}
         tables.append(pairs.assign(zone=zone, **figures, mean_weight=by_head.mean(0)))
-    first = ["zone", "question_word", "passage_word", "weight", "layer", "head", "mean_weight"]
     table = pd.concat(tables, ignore_index=True)
+    nouns = [noun for noun in TEXTS if words[noun]]
+    first = ["zone", *(f"{noun}_word" for noun in nouns), "weight", "layer", "head", "mean_weight"]
+    if causal:
+        table = table.astype({f"{noun}_start": "Int64" for noun in nouns})
     return table[[*first, *table.columns.drop(first)]]
 
 
@@ -98,6 +133,7 @@ def _listed(words: Sequence[Word], noun: str) -> pd.DataFrame:
         {
             f"{noun}_word": [word.text for word in words],
             f"{noun}_start": [word.start for word in words],
-            "punctuation": [word.is_punctuation for word in words],
+            # The colon of "Answer:" is where the answer's first token is chosen.
+            "punctuation": [word.is_punctuation and noun != "response" for word in words],
         }
     )

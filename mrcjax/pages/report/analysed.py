@@ -1,26 +1,28 @@
 """All that the report shows of one group of runs, so that its answers need not stay in memory."""
 
 import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mrcjax.analysis.contrasts import group_interactions
-from mrcjax.analysis.groups import RunGroup, Runs, Sample, group_runs
-from mrcjax.analysis.question_types import LANGUAGES
+from mrcjax.analysis.groups import RunGroup, Runs, group_runs
+from mrcjax.analysis.paired import group_controls
 from mrcjax.analysis.ranks import group_correlations
 from mrcjax.analysis.results import group_results
-from mrcjax.analysis.slices import Subsets, sliced_results, type_subsets
+from mrcjax.analysis.samples import Sample
+from mrcjax.analysis.slices import SliceBy
 from mrcjax.errors import printable
 from mrcjax.pages.report import published
 from mrcjax.pages.report.flips import Flips, find_flips
 from mrcjax.pages.report.layout import Layout, lay_out
+from mrcjax.pages.report.sliced import Slicing, rows_by_slice, slicings
+from mrcjax.pages.wording import MEASURES, QUESTION_KINDS, Measure, on_kind
 from mrcjax.store.run import METRICS
-from mrcjax.zones.conditions import Condition, Part
-
-#: A question type with fewer questions gets no heat map.
-FEWEST_OF_A_TYPE = 5
+from mrcjax.zones.conditions import Part
 
 #: A row of the results, with `cell`, its name in the page, and its condition's `parts`.
 ResultRow = dict[str, Any]
@@ -31,11 +33,14 @@ class Analysed:
     group: RunGroup
     layout: Layout
     results: pd.DataFrame
-    #: One per condition, over all questions and over those of each type.
+    #: One per condition.
     rows: list[ResultRow]
-    rows_by_type: dict[str, list[ResultRow]]
+    slicings: list[Slicing]
+    #: Those that the page draws, by slicing, slice and condition.
+    sliced_rows: dict[tuple[Slicing, Any, int], ResultRow]
     flips: dict[str, Flips]
     interactions: pd.DataFrame
+    controls: pd.DataFrame
     correlations: dict[str, dict[Part, dict[str, Any]]]
     #: The baseline's figures alone, for comparing groups.
     baseline: Sample
@@ -50,67 +55,101 @@ class Analysed:
     def has_sweep(self) -> bool:
         return len(self.rows) > 1
 
+    @functools.cached_property
+    def tested(self) -> list[ResultRow]:
+        """The conditions, without the baseline and random controls."""
+        pairs = zip(self.rows[1:], self.group.conditions[1:], strict=True)
+        return [row for row, condition in pairs if not condition.control]
+
+    @property
+    def causal(self) -> bool:
+        """Whether its model is a language model."""
+        return self.group.header.model.prompt is not None
+
+    @property
+    def is_lenient(self) -> bool:
+        """Whether its EM and F1 are those of `contains`, and so not the usual ones."""
+        return self.group.header.data.metric == "contains"
+
+    @property
+    def paper(self) -> str | None:
+        return _paper(self.group)
+
+    @functools.cached_property
+    def kinds(self) -> list[str]:
+        """Where "no answer" competes or may be right, the `QUESTION_KINDS` that it has."""
+        return [kind for kind in QUESTION_KINDS if self.rows[0].get(f"n_{kind}")]
+
+    @functools.cached_property
+    def measures(self) -> list[Measure]:
+        """Those for each kind of question come last, and only where it has both."""
+        kinds = self.kinds if len(self.kinds) > 1 else []
+        return [*MEASURES, *(on_kind(each, kind) for kind in kinds for each in MEASURES[:2])]
+
     @property
     def estimated(self) -> bool:
         return bool(self.results["estimated"].any())
 
-    @property
+    @functools.cached_property
     def is_uneven(self) -> bool:
-        """Whether its conditions rest on different questions, as in pooled or unfinished runs."""
+        """Whether its conditions rest on different questions, as with spans or pooled runs."""
         return self.results["n"].nunique() > 1
 
 
-def analyse(runs: Runs) -> list[Analysed]:
-    """The groups that follow a paper come first."""
+def measures_of(analysed: Sequence[Analysed]) -> list[Measure]:
+    return list(dict.fromkeys(metric for each in analysed for metric in each.measures))
+
+
+def analyse(runs: Runs, ways: Mapping[str, SliceBy], threshold: float | None) -> list[Analysed]:
+    """The groups that follow a paper come first. `ways` to slice are given by their names."""
     papers = {paper: place for place, paper in enumerate(published.TRAINED)}
-    found = sorted(group_runs(runs), key=lambda each: papers.get(each.paper, len(papers)))
-    return [_analyse(index, group) for index, group in enumerate(found)]
+    found = group_runs(runs, threshold)
+    found.sort(key=lambda each: papers.get(_paper(each), len(papers)))
+    return [_analyse(index, group, ways) for index, group in enumerate(found)]
 
 
-def _analyse(index: int, group: RunGroup) -> Analysed:
+def _paper(group: RunGroup) -> str | None:
+    """The published figures are all of models that point at spans."""
+    return group.paper if group.header.model.prompt is None else None
+
+
+def _analyse(index: int, group: RunGroup, ways: Mapping[str, SliceBy]) -> Analysed:
     sample, layout = group.sample(), lay_out(group)
     results = group_results(group, sample)
-    rows = _rows(results, group.conditions, f"{index}")
+
+    def named(row: ResultRow, place: int, prefix: str) -> ResultRow:
+        return {**row, "cell": f"{prefix}.{place}", "parts": group.conditions[place].parts}
+
+    rows = [named(row, at, f"{index}") for at, row in enumerate(results.to_dict("records"))]
     flips = {row["cell"]: find_flips(sample, place) for place, row in enumerate(rows) if place}
 
-    subsets, by_type = _type_subsets(group, layout), {}
-    sliced = sliced_results(group, sample, subsets).groupby("slice", sort=False) if subsets else ()
-    for name, table in sliced:
-        by_type[name] = typed = _rows(table, group.conditions, f"{index}.{name}")
-        for place in rows_shown_by_type(layout).values():
-            flips[typed[place]["cell"]] = find_flips(sample, place, subsets[name])
+    sliced, sliced_rows = list(slicings(group, sample, layout, ways)), {}
+    mapped, listed = rows_by_slice(layout, results)
+    for number, slicing in enumerate(sliced):
+        places = mapped + listed * slicing.is_asked
+        for at, label in enumerate(slicing.drawn):
+            is_type = slicing.kind == "question_types"
+            prefix = f"{index}.{label}" if is_type else f"{index}.{number}-{at}"
+            among = str(label) if is_type else f"{slicing.by}: {label}"
+            chosen = slicing.tables[label].iloc[places].assign(among=among).to_dict("records")
+            for place, row in zip(places, chosen, strict=True):
+                sliced_rows[slicing, label, place] = row = named(row, place, prefix)
+                flips[row["cell"]] = find_flips(sample, place, slicing.subsets[label])
 
     return Analysed(
         group,
         layout,
         results,
         rows,
-        by_type,
+        sliced,
+        sliced_rows,
         flips,
         group_interactions(group, sample),
+        group_controls(group, sample),
         {metric: group_correlations(group, sample, metric) for metric in METRICS},
         sample.of_conditions([0]),
         _finished(group, sample),
     )
-
-
-def _rows(table: pd.DataFrame, conditions: list[Condition], prefix: str) -> list[ResultRow]:
-    rows = enumerate(table.to_dict("records"))
-    return [{**row, "cell": f"{prefix}.{at}", "parts": conditions[at].parts} for at, row in rows]
-
-
-def rows_shown_by_type(layout: Layout) -> dict[tuple[str | int, int], int]:
-    """Zone × layer, or without such a sweep the zones hidden whole."""
-    whole = {place: row for place, row in layout.whole.items() if not place[1]}
-    return next((spread.rows for spread in layout.of_kind("layers")), whole)
-
-
-def _type_subsets(group: RunGroup, layout: Layout) -> Subsets:
-    if group.language not in LANGUAGES or not rows_shown_by_type(layout):
-        return {}
-    subsets = type_subsets(group)
-    large = sum(len(chosen) >= FEWEST_OF_A_TYPE for chosen in subsets.values())
-    return subsets if large > 1 else {}
 
 
 def _finished(group: RunGroup, sample: Sample) -> float:

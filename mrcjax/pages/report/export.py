@@ -9,11 +9,12 @@ from etils import epath
 from mrcjax.files import write_whole
 from mrcjax.identity import digest
 from mrcjax.pages.report import published
-from mrcjax.pages.report.analysed import Analysed
+from mrcjax.pages.report.analysed import Analysed, measures_of
 from mrcjax.pages.report.heatmaps import HeatMap, Panel
+from mrcjax.pages.report.plots import Plot
 from mrcjax.pages.report.tabular import Table, to_frame, to_latex
 from mrcjax.pages.spreadsheet import to_csv
-from mrcjax.pages.wording import MEASURES, slug
+from mrcjax.pages.wording import Measure, slug
 
 _PAPER_NAMES = {
     "trained": "table1",
@@ -28,24 +29,42 @@ def save_tables(
     folder: epath.Path, analysed: Sequence[Analysed], tables: Sequence[Table], paper: bool
 ) -> None:
     write_whole(folder / "results.csv", to_csv(pd.concat([each.results for each in analysed])))
-    typed = [row for each in analysed for rows in each.rows_by_type.values() for row in rows]
-    if typed:
-        sliced = pd.DataFrame(typed).drop(columns=["cell", "parts"])
-        write_whole(folder / "question_types.csv", to_csv(sliced))
-    for table in tables:
+    for kind in ("question_types", "slices"):
+        sliced = [
+            table.assign(**({"by": slicing.by} if kind == "slices" else {}))
+            for each in analysed
+            for slicing in each.slicings
+            if slicing.kind == kind
+            for table in slicing.tables.values()
+        ]
+        if sliced:
+            write_whole(folder / f"{kind}.csv", to_csv(pd.concat(sliced)))
+    # The log-probability is not split by kind of question: on the page, that view repeats F1.
+    for table in (e for e in tables if (e.kind, e.metric) != ("no_answer", "gold_logprob")):
         name = "_".join(filter(None, [_name(table.kind, paper), table.metric]))
         write_whole(folder / f"{name}.csv", to_csv(to_frame(table)))
         write_whole(folder / f"{name}.tex", to_latex(table))
 
 
-def save_figures(folder: epath.Path, maps: Sequence[HeatMap], paper: bool) -> None:
+def save_figures(
+    folder: epath.Path, maps: Sequence[HeatMap], plots: Sequence[Plot], paper: bool
+) -> None:
     # Imported here: Matplotlib takes half a second, and a sweep's own report needs none of it.
     from mrcjax.pages.report.figures import figure_files
+    from mrcjax.pages.report.plot_figures import plot_files
+
+    def save(name: str, metric: Measure, files: dict[str, bytes]) -> None:
+        for suffix, content in files.items():
+            write_whole(folder / f"{name}_{metric.key}.{suffix}", content)
 
     for name, panels in named_figures(maps, paper):
-        for metric in MEASURES:
-            for suffix, content in figure_files(panels, metric, paper).items():
-                write_whole(folder / f"{name}_{metric.key}.{suffix}", content)
+        for metric in measures_of([panel.owner for panel in panels]):
+            having = [panel for panel in panels if metric in panel.owner.measures]
+            save(name, metric, figure_files(having, metric, paper))
+    drawn = [plot for plot in plots if plot.charts]
+    for name, plot in zip(_names([(e.kind, e.owner) for e in drawn]), drawn, strict=True):
+        for metric in plot.owner.measures:
+            save(name, metric, plot_files(plot, metric, paper))
 
 
 def _name(kind: str, paper: bool) -> str:
@@ -53,16 +72,21 @@ def _name(kind: str, paper: bool) -> str:
 
 
 def named_figures(maps: Sequence[HeatMap], paper: bool) -> Iterator[tuple[str, list[Panel]]]:
-    kinds = collections.Counter(each.kind for each in maps)
-    slugs = _slugs({each.owner.title for each in maps if each.owner})
-    for each in maps:
-        name = _name(each.kind, paper)
+    ways = _slugs({each.by for each in maps})
+    stems = [_name(e.kind, paper) + f"_{ways[e.by]}" * (e.kind == "slices") for e in maps]
+    names = _names([(stem, each.owner) for stem, each in zip(stems, maps, strict=True)])
+    for name, each in zip(names, maps, strict=True):
         if paper and each.kind == "layers":
             yield from _layer_figures(each.panels)
-        elif each.owner and kinds[each.kind] > 1:
-            yield f"{name}_{slugs[each.owner.title]}", each.panels
         else:
             yield name, each.panels
+
+
+def _names(figures: Sequence[tuple[str, Analysed | None]]) -> list[str]:
+    """Where several groups have a figure of one name, each adds its own."""
+    counts = collections.Counter(name for name, _ in figures)
+    slugs = _slugs({owner.title for _, owner in figures if owner})
+    return [f"{e}_{slugs[owner.title]}" if owner and counts[e] > 1 else e for e, owner in figures]
 
 
 def _slugs(titles: set[str]) -> dict[str, str]:
@@ -74,7 +98,7 @@ def _slugs(titles: set[str]) -> dict[str, str]:
 
 def _layer_figures(panels: list[Panel]) -> Iterator[tuple[str, list[Panel]]]:
     """The paper shows zone × layer for its own runs, across datasets, and across models."""
-    own = [panel for panel in panels if panel.owner.group.paper in published.DECODED]
+    own = [panel for panel in panels if panel.owner.paper in published.DECODED]
     figures = {
         "figure3": own,
         "figure6": _varying(panels, "dataset", within="model"),

@@ -2,14 +2,11 @@
 
 import dataclasses
 import functools
-import io
 import math
+import textwrap
 from collections.abc import Sequence
-from typing import Any
 
-import matplotlib as mpl
 import numpy as np
-from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.collections import PathCollection
@@ -21,36 +18,24 @@ from matplotlib.textpath import TextPath
 from matplotlib.transforms import Affine2D
 
 from mrcjax.pages.report.heatmaps import COLOURS, Panel, scale_limit
+from mrcjax.pages.report.saving import caveats, saved_forms
 from mrcjax.pages.wording import ALL_IS_OURS, Measure, brief
+from mrcjax.zones.zones import ZONES
 
 _COLOURMAP = LinearSegmentedColormap.from_list("change", COLOURS, 255).with_extremes(bad="#eeeeee")
-_FALLBACK_FONTS = ("Noto Sans CJK SC", "PingFang SC", "Microsoft YaHei", "Noto Sans Thai")
 #: The ends of the zone paper's colour bar, in points.
 _PAPER_RANGE = (-10, 2)
 #: In inches.
 _CELL_WIDTH, _CELL_HEIGHT, _LEAST_WIDTH, _MOST_WIDTH = 0.3, 0.21, 4.2, 11.2
 _TITLE, _BELOW, _FOOT = 0.34, 0.46, 0.62
+#: In characters, of one line of a column's label.
+_LONGEST_LABEL = 14
 
 
 def figure_files(panels: Sequence[Panel], metric: Measure, paper: bool) -> dict[str, bytes]:
     """One figure, by file suffix. `paper` turns it to the zone paper's layout and scale."""
-    # Each further font slows all text down, so they are offered only where they may be needed.
-    foreign = not all((panel.title + panel.owner.title).isascii() for panel in panels)
-    installed = {font.name for font in font_manager.fontManager.ttflist if foreign}
-    style: dict[Any, Any] = {
-        "font.family": ["DejaVu Sans", *(name for name in _FALLBACK_FONTS if name in installed)],
-        "font.size": 7.5,
-        "pdf.fonttype": 42,  # Journals refuse Type 3 fonts.
-        "text.parse_math": False,
-    }
-    files = {}
-    with mpl.rc_context(style):
-        figure = draw(panels, metric, paper)
-        for suffix, metadata in (("pdf", {"CreationDate": None}), ("png", None)):
-            file = io.BytesIO()
-            figure.savefig(file, format=suffix, dpi=200, metadata=metadata)
-            files[suffix] = file.getvalue()
-    return files
+    texts = [str(e) for p in panels for e in (p.title, p.owner.title, *p.down, *p.across)]
+    return saved_forms(lambda: draw(panels, metric, paper), texts)
 
 
 def draw(panels: Sequence[Panel], metric: Measure, paper: bool) -> Figure:
@@ -59,14 +44,15 @@ def draw(panels: Sequence[Panel], metric: Measure, paper: bool) -> Figure:
     panels = [_as_in_paper(panel) for panel in panels] if paper else panels
     labels = [str(label) for panel in panels for label in panel.down]
     margin = 0.42 + 0.06 * max(map(len, labels))
-    worded = any(panel.axes[1] in ("zone", "question type") for panel in panels)
-    cell = _CELL_WIDTH * (1.3 if worded else 1)
+    columns_labels = [_wrapped(e).splitlines() or [""] for p in panels for e in p.labels_across()]
+    cell = max(_CELL_WIDTH, *(0.07 * len(line) + 0.04 for e in columns_labels for line in e))
+    below = _BELOW + 0.12 * (max(map(len, columns_labels)) - 1)
     cells = cell * max(len(panel.across) for panel in panels)
     longest = max(len(line) for panel in panels for line in _title(panel).splitlines())
     overhang = max(0.15, (0.068 * longest - cells) / 2)
     margin = max(margin, overhang)
     width = margin + cells + overhang
-    height = _TITLE + _CELL_HEIGHT * max(len(panel.down) for panel in panels) + _BELOW
+    height = _TITLE + _CELL_HEIGHT * max(len(panel.down) for panel in panels) + below
     lines = math.ceil(len(panels) / max(1, _MOST_WIDTH // width))
     columns = math.ceil(len(panels) / lines)
     size = max(width * columns, _LEAST_WIDTH), height * lines + _FOOT + 0.13 * len(notes)
@@ -94,36 +80,42 @@ def draw(panels: Sequence[Panel], metric: Measure, paper: bool) -> Figure:
 def _as_in_paper(panel: Panel) -> Panel:
     """Layers run down and count from 1, and zones are in capitals with `all` first."""
 
-    def label(value: str | int, axis: str) -> str | int:
+    def label(value: str | int) -> str | int:
         if isinstance(value, int):
-            return value + (axis != "k")
-        return value.upper() + "†" * (value == "all") if axis == "zone" else value
+            return value + 1
+        is_marked = value == "all" and not panel.owner.causal
+        return value.upper() + "†" * is_marked if value in ZONES else value
 
     order = sorted(range(len(panel.down)), key=lambda line: panel.down[line] != "all")
     return dataclasses.replace(
         panel,
         axes=(panel.axes[1], panel.axes[0]),
-        down=[label(value, panel.axes[1]) for value in panel.across],
-        across=[label(panel.down[line], panel.axes[0]) for line in order],
+        down=[*panel.labels_across(first=1)],
+        across=[label(panel.down[line]) for line in order],
         cells=[[panel.cells[line][at] for line in order] for at in range(len(panel.across))],
+        width=1,
     )
 
 
 def _title(panel: Panel) -> str:
     title = panel.title or panel.owner.title
-    long = len(title) > 3.2 * (len(panel.across) + 3)
-    return title.replace(" on ", "\non ", 1) if long else title
+    room = int(3.2 * (len(panel.across) + 3))
+    if len(title) > room:
+        title = (
+            title.replace(" on ", "\non ", 1) if " on " in title else title.replace(", ", ",\n", 1)
+        )
+    return title
+
+
+def _wrapped(label: str | int) -> str:
+    return textwrap.fill(str(label), _LONGEST_LABEL, max_lines=3, placeholder="…")
 
 
 def _notes(panels: Sequence[Panel], paper: bool) -> list[str]:
     notes = [f"Bold: significant after correction. Layers and heads count from {int(paper)}."]
-    if paper and any("all" in panel.down for panel in panels):
+    if paper and any("all" in panel.down and not panel.owner.causal for panel in panels):
         notes.append(f"† {ALL_IS_OURS}")
-    if any(panel.owner.estimated for panel in panels):
-        notes.append("Estimates: only a sample of the question × condition pairs was decoded.")
-    if any(panel.owner.finished < 1 for panel in panels):
-        notes.append("From an unfinished run.")
-    return notes
+    return notes + caveats([panel.owner for panel in panels])
 
 
 def _norm(limit: float, linear: bool) -> Normalize:
@@ -157,7 +149,7 @@ def _draw_panel(axes: Axes, panel: Panel, metric: Measure, norm: Normalize) -> N
         linewidths=0,
     )
     axes.add_collection(numbers, autolim=False)
-    axes.set_xticks(np.arange(len(panel.across)) + 0.5, list(map(str, panel.across)))
+    axes.set_xticks(np.arange(len(panel.across)) + 0.5, list(map(_wrapped, panel.labels_across())))
     axes.set_yticks(np.arange(len(panel.down)) + 0.5, list(map(str, panel.down)))
     axes.set(ylabel=panel.axes[0], xlabel=panel.axes[1], ylim=(len(panel.down), 0))
     # A fixed height spares Matplotlib measuring every tick.

@@ -1,32 +1,67 @@
 """The findings in plain sentences. Each rests on an interval; without one, nothing is said."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 
+from mrcjax.pages.actions import HIDING, action_of_parts
 from mrcjax.pages.report.analysed import Analysed, ResultRow
-from mrcjax.pages.report.layout import Spread
+from mrcjax.pages.report.controls import control_findings
+from mrcjax.pages.report.layout import CUMULATIVE, Spread
+from mrcjax.pages.report.no_answer import no_answer_findings
+from mrcjax.pages.report.operations import operation_findings
+from mrcjax.pages.report.phrases import (
+    SMALL,
+    UNIONS,
+    explained,
+    is_small,
+    losses_of,
+    marked,
+    rows_in,
+    runners_up,
+    single_zones_first,
+    size_of,
+)
 from mrcjax.pages.report.trained import Ablation
-from mrcjax.pages.wording import MEASURES, ZONE_MEANINGS, Measure, counted, listed, number, numbered
+from mrcjax.pages.wording import (
+    MEASURES,
+    Measure,
+    counted,
+    listed,
+    numbered,
+)
 from mrcjax.zones.zones import ZONES
 
-#: An effect whose whole interval lies within this many points of zero counts as small.
-_SMALL = 2.0
-_MOST_NAMED = 3
-_UNIONS = (ZONES["all"], ZONES["head"])
+#: By kind of spread, what is changed and where.
+_FAMILIES = {
+    "each_head": ("one head's attention", ""),
+    "grid": ("a zone", " in one head"),
+    "heads": ("a zone", " in one head index across layers"),
+    "ranks": ("one ranked score per head", ""),
+}
 
 
 def findings(analysed: Analysed) -> list[str]:
     """In EM, or in the first metric that shows anything."""
-    tested = analysed.rows[1:]
-    metric = next((each for each in MEASURES if _marked(tested, each)), None)
+    split, tested = list(no_answer_findings(analysed)), analysed.tested
+    if not tested:
+        return split
+    metric = next((each for each in MEASURES if marked(tested, each)), None)
+    checks = [
+        *operation_findings(analysed, metric or MEASURES[0]),
+        *control_findings(analysed, metric or MEASURES[0]),
+    ]
     if metric is None:
         size = counted(analysed.rows[0]["n"], "question")
-        return [f"On {size}, no condition's effect stands out from chance.", *_small(analysed)]
+        size = f"all {size} together" if split else size
+        chance = f"On {size}, no condition's effect stands out from chance."
+        return [chance, *split, *_small(analysed), *checks]
     sentences = []
     if metric is not MEASURES[0]:
         sentences.append(f"No change in EM is clear, but {metric.name} shows some.")
-    sentences += [*_whole(analysed, metric), *_layers(analysed, metric), *_small(analysed)]
+    sentences += [*_whole(analysed, metric), *_layers(analysed, metric)]
+    sentences += [*_cumulative(analysed, metric), *_small(analysed)]
     sentences += [*_heads(analysed, metric), *_others(analysed, metric), *_gains(tested, metric)]
-    return sentences + list(_joint(analysed, metric))
+    return [*split, *sentences, *checks, *_joint(analysed, metric)]
 
 
 def ablation_findings(ablation: Ablation) -> list[str]:
@@ -37,140 +72,137 @@ def ablation_findings(ablation: Ablation) -> list[str]:
         if each.title in ablation.differences
     ]
     sentences = []
-    if losses := _losses(rows, metric):
+    if losses := losses_of(rows, metric):
         first = losses[0]
-        opening = f"Training without {_explained(first['condition'])} costs {_size(first, metric)}."
-        sentences.append(opening + _runners_up(losses, metric))
-    if small := [row["condition"] for row in rows if _is_small(row)]:
-        sentences.append(
-            f"Training without {listed(small, 'or')} moves EM by less than {_SMALL:.0f} points."
+        opening = (
+            f"Training without {explained(first['condition'])} costs {size_of(first, metric)}."
         )
-    return [*sentences, *_gains(rows, metric, "Training without")]
-
-
-def _marked(rows: Sequence[ResultRow], metric: Measure) -> list[ResultRow]:
-    marked = [row for row in rows if row[f"{metric.key}_significant"]]
-    return sorted(marked, key=lambda row: row[f"{metric.key}_delta"])
-
-
-def _losses(rows: Sequence[ResultRow], metric: Measure) -> list[ResultRow]:
-    """The largest first."""
-    return [row for row in _marked(rows, metric) if row[f"{metric.key}_delta"] < 0]
-
-
-def _is_small(row: ResultRow) -> bool:
-    return -_SMALL < row["em_delta_low"] <= row["em_delta_high"] < _SMALL
-
-
-def _size(row: ResultRow, metric: Measure, noun: str = "delta") -> str:
-    value, *ends = (abs(row[f"{metric.key}_{noun}{end}"]) for end in ("", "_low", "_high"))
-    low, high = (number(end, metric.digits) for end in sorted(ends))
-    amount = f"{number(value, metric.digits)} {metric.unit} of {metric.name}"
-    return f"{amount} (95% interval {low} to {high})"
-
-
-def _explained(zone: str) -> str:
-    return f"{zone} ({ZONE_MEANINGS[zone]})" if zone in ZONE_MEANINGS else zone
-
-
-def _runners_up(losses: Sequence[ResultRow], metric: Measure, name: str = "condition") -> str:
-    named = [
-        f"{row[name]} ({number(-row[f'{metric.key}_delta'], metric.digits)})"
-        for row in losses[1 : 1 + _MOST_NAMED]
-    ]
-    return f" Next {'come' if len(named) > 1 else 'comes'} {listed(named)}." if named else ""
-
-
-def _rows(analysed: Analysed, spreads: Sequence[Spread]) -> list[ResultRow]:
-    return [analysed.rows[row] for spread in spreads for row in spread.rows.values()]
-
-
-def _single_zones_first(losses: list[ResultRow]) -> list[ResultRow]:
-    """Hiding everything costs most, which is no news."""
-    return [row for row in losses if row["parts"][0].zone not in _UNIONS] or losses
+        sentences.append(opening + runners_up(losses, metric))
+    if small := [row["condition"] for row in rows if is_small(row)]:
+        sentences.append(
+            f"Training without {listed(small, 'or')} moves EM by less than {SMALL:.0f} points."
+        )
+    return [*sentences, *_gains(rows, metric, trained=True)]
 
 
 def _whole(analysed: Analysed, metric: Measure) -> Iterator[str]:
-    whole = analysed.layout.whole
-    for top_k in sorted({top_k for _, top_k in whole}):
-        rows = [analysed.rows[row] for place, row in whole.items() if place[1] == top_k]
-        if losses := _single_zones_first(_losses(rows, metric)):
-            zone = losses[0]["zone"]
-            what = f"just the {top_k} highest scores of {zone}" if top_k else _explained(zone)
-            opening = f"Hiding {what} in every layer costs {_size(losses[0], metric)}."
-            yield opening + _runners_up(losses, metric, "zone")
+    for at, spread in enumerate(analysed.layout.of_kind("whole")):
+        for top_k in sorted({top_k for _, top_k in spread.rows}):
+            rows = [analysed.rows[row] for place, row in spread.rows.items() if place[1] == top_k]
+            if losses := single_zones_first(losses_of(rows, metric)):
+                zone = losses[0]["zone"]
+                what = zone if at else explained(zone, analysed.causal)
+                what = f"just the {top_k} highest scores of {zone}" if top_k else what
+                cost = f"in every layer costs {size_of(losses[0], metric)}."
+                yield f"{spread.action.doing(what)} {cost}{runners_up(losses, metric, 'zone')}"
 
 
 def _layers(analysed: Analysed, metric: Measure) -> Iterator[str]:
-    for spread in analysed.layout.of_kind("layers"):
-        losses = _single_zones_first(_losses(_rows(analysed, [spread]), metric))
+    for at, spread in enumerate(analysed.layout.of_kind("layers", "windows")):
+        losses = single_zones_first(losses_of(rows_in(analysed, [spread]), metric))
         if not losses:
             continue
-        worst, detail = losses[0], f" ({spread.detail})" * bool(spread.detail)
+        worst, scope = losses[0], f" ({spread.scope})" * bool(spread.scope)
         (part,) = worst["parts"]
-        zone = part.zone.name if analysed.layout.whole else _explained(part.zone.name)
-        single = "" if part.zone in _UNIONS else " for a single zone"
-        yield (
-            f"Layer by layer{detail}, the largest loss{single} is from hiding {zone} in layer "
-            f"{part.layers[0]}: {_size(worst, metric)}."
+        is_explained = at or analysed.layout.of_kind("whole")
+        zone = part.zone.name if is_explained else explained(part.zone.name, analysed.causal)
+        has_union = any(ZONES.get(str(name)) in UNIONS for name, _ in spread.rows)
+        single = " for a single zone" * (has_union and part.zone not in UNIONS)
+        step = "Layer by layer" if spread.width == 1 else f"With {spread.width} layers at a time"
+        sentence = (
+            f"{step}{scope}, the largest loss{single} is from {spread.action.of(zone)} in "
+            f"{numbered('layer', part.indices(0))}: {size_of(worst, metric)}."
         )
         layers: dict[str, list[int]] = {}
         for (part,) in (row["parts"] for row in losses):
-            layers.setdefault(part.zone.name, []).extend(part.layers)
+            layers.setdefault(part.zone.name, []).append(part.indices(0)[0])
         if len(losses) > 1:
             needs = [f"{zone} in {numbered('layer', each)}" for zone, each in layers.items()]
-            yield f"The loss is clear for {'; '.join(needs)}."
+            clear = "The loss is clear" if spread.width == 1 else "Windows with a clear loss start"
+            sentence += f" {clear} for {'; '.join(needs)}."
+        yield sentence
+
+
+def _cumulative(analysed: Analysed, metric: Measure) -> Iterator[str]:
+    """Where a zone's loss sets in, coming from either end."""
+    for spread in analysed.layout.of_kind(*CUMULATIVE):
+        lines: dict[str | int, list[ResultRow]] = {}
+        for place in sorted(spread.rows, key=lambda at: at[1], reverse=spread.kind == "onwards"):
+            lines.setdefault(place[0], []).append(analysed.rows[spread.rows[place]])
+        onsets = []
+        for zone, line in lines.items():
+            clear = list(itertools.takewhile(lambda row: losses_of([row], metric), reversed(line)))
+            if clear:
+                layers = clear[-1]["parts"][0].indices(0)
+                onsets.append(
+                    f"{zone} with {numbered('layer', layers) if layers else 'all layers'}"
+                )
+        if onsets:
+            end = "first layer up" if spread.kind == "up_to" else "last layer down"
+            scope = f" ({spread.scope})" * bool(spread.scope)
+            yield (
+                f"{spread.action.doing('a zone')} in ever more layers from the {end}{scope}, "
+                f"the loss becomes clear and stays so for {'; '.join(onsets)}."
+            )
 
 
 def _small(analysed: Analysed) -> Iterator[str]:
     """An interval that lies close around zero is a finding too."""
     for spread in analysed.layout.of_kind("layers"):
-        rows = _rows(analysed, [spread])
+        rows = rows_in(analysed, [spread])
         zones = dict.fromkeys(row["zone"] for row in rows)
-        small = [zone for zone in zones if all(_is_small(r) for r in rows if r["zone"] == zone)]
+        small = [zone for zone in zones if all(is_small(r) for r in rows if r["zone"] == zone)]
         every_layer = len(rows) == len(zones) * analysed.group.header.model.layers
-        if small and every_layer and not spread.detail:
-            either = listed(small, "or")
-            yield f"Hiding {either} in any one layer moves EM by less than {_SMALL:.0f} points."
+        if small and every_layer and not spread.scope:
+            doing = spread.action.doing(listed(small, "or"))
+            yield f"{doing} in any one layer moves EM by less than {SMALL:.0f} points."
 
 
 def _heads(analysed: Analysed, metric: Measure) -> Iterator[str]:
-    families = {
-        "Switching one head off": analysed.layout.of_kind("each_head"),
-        "Hiding a zone in one head": analysed.layout.of_kind("grid"),
-        "Hiding a zone in one head index across layers": analysed.layout.of_kind("heads"),
-        "Hiding one ranked score per head": analysed.layout.of_kind("ranks"),
-    }
-    for what, spreads in families.items():
-        rows = _rows(analysed, spreads)
-        if losses := _losses(rows, metric):
-            worst = _single_zones_first(losses)[0]
+    families: dict[str, list[Spread]] = {}
+    for spread in (each for kind in _FAMILIES for each in analysed.layout.of_kind(kind)):
+        what, where = _FAMILIES[spread.kind]
+        doing = spread.action.doing(what) + where
+        if spread.kind == "each_head" and spread.action == HIDING:
+            doing = "Switching one head off"
+        doing += f", {spread.width} layers at a time," * (spread.width > 1)
+        families.setdefault(doing, []).append(spread)
+    for doing, spreads in families.items():
+        rows = rows_in(analysed, spreads)
+        if losses := losses_of(rows, metric):
+            worst = single_zones_first(losses)[0]
             largest = "largest" if worst is losses[0] else "largest for a single zone"
             yield (
-                f"{what} brings a clear loss in {len(losses)} of {counted(len(rows), 'case')}. "
-                f"The {largest} is “{worst['condition']}”: {_size(worst, metric)}."
+                f"{doing} brings a clear loss in {len(losses)} of {counted(len(rows), 'case')}. "
+                f"The {largest} is “{worst['condition']}”: {size_of(worst, metric)}."
             )
 
 
 def _others(analysed: Analysed, metric: Measure) -> Iterator[str]:
-    if losses := _losses([analysed.rows[row] for row in analysed.layout.others], metric):
-        opening = f"“{losses[0]['condition']}” costs {_size(losses[0], metric)}."
-        yield opening + _runners_up(losses, metric)
+    if losses := losses_of([analysed.rows[row] for row in analysed.layout.others], metric):
+        opening = f"“{losses[0]['condition']}” costs {size_of(losses[0], metric)}."
+        yield opening + runners_up(losses, metric)
 
 
-def _gains(rows: Sequence[ResultRow], metric: Measure, verb: str = "Hiding") -> Iterator[str]:
-    if gains := [row for row in _marked(rows, metric) if row[f"{metric.key}_delta"] > 0]:
+def _gains(rows: Sequence[ResultRow], metric: Measure, trained: bool = False) -> Iterator[str]:
+    if gains := [row for row in marked(rows, metric) if row[f"{metric.key}_delta"] > 0]:
         most = f", the most of {len(gains)} clear gains" * (len(gains) > 1)
-        yield f"{verb} “{gains[-1]['condition']}” helps, by {_size(gains[-1], metric)}{most}."
+        best, name = gains[-1], f"“{gains[-1]['condition']}”"
+        if trained:
+            name = f"Training without {name}"
+        # Any other operation is part of the name.
+        elif action_of_parts(best["parts"]) == HIDING:
+            name = HIDING.doing(name)
+        yield f"{name} helps, by {size_of(best, metric)}{most}."
 
 
 def _joint(analysed: Analysed, metric: Measure) -> Iterator[str]:
     key = f"{metric.key}_interaction"
     rows = analysed.interactions.to_dict("records")
     # Above zero says little: an answer that one part breaks cannot be broken again by the next.
-    if marked := [row for row in rows if row[f"{metric.key}_significant"] and row[key] < 0]:
-        row = min(marked, key=lambda row: row[key])
+    if clear := [row for row in rows if row[f"{metric.key}_significant"] and row[key] < 0]:
+        row = min(clear, key=lambda row: row[key])
         yield (
-            f"The parts of “{row['condition']}” cover for each other: hidden together, they cost "
-            f"{_size(row, metric, 'interaction')} more than the sum of their own losses."
+            f"The parts of “{row['condition']}” cover for each other: together, they cost "
+            f"{size_of(row, metric, 'interaction')} more than the sum of their own losses."
         )

@@ -3,10 +3,20 @@
 import dataclasses
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
-from mrcjax.pages.report.analysed import FEWEST_OF_A_TYPE, Analysed, ResultRow, rows_shown_by_type
-from mrcjax.pages.report.layout import zone_order
-from mrcjax.pages.wording import Measure, counted
+from mrcjax.errors import printable
+from mrcjax.pages.actions import CHANGING, HIDING, Action, shared_action
+from mrcjax.pages.report.analysed import Analysed, ResultRow
+from mrcjax.pages.report.layout import Place, Spread, zone_order
+from mrcjax.pages.report.sliced import (
+    FEWEST_OF_A_SLICE,
+    MOST_SLICES_DRAWN,
+    Slicing,
+    rows_by_slice,
+    spread_by_slice,
+)
+from mrcjax.pages.wording import Measure, counted, ranged
 
 #: From the largest loss to the largest gain, as in the paper: blue below zero, red above.
 COLOURS = ("#134b87", "#3a83bc", "#a3cbe3", "#ffffff", "#f6b79b", "#d35b4b", "#9c1127")
@@ -16,14 +26,22 @@ COLOURS = ("#134b87", "#3a83bc", "#a3cbe3", "#ffffff", "#f6b79b", "#d35b4b", "#9
 class Panel:
     title: str
     owner: Analysed
-    #: What runs down and what runs across: `zone`, `head`, `layer`, `k` or `question type`.
+    #: What runs down and what runs across, such as `zone`, `head`, `layer`, `k` or a slicing.
     axes: tuple[str, str]
     down: list[str | int]
     across: list[str | int]
     cells: list[list[ResultRow | None]]
+    action: Action = HIDING
+    #: How many layers a column stands for, from the one that `across` gives.
+    width: int = 1
 
     def shown(self) -> Iterator[ResultRow]:
         return (cell for line in self.cells for cell in line if cell)
+
+    def labels_across(self, first: int = 0) -> list[str]:
+        """With layers and heads counted from `first`."""
+        first *= self.axes[1] != "k"
+        return [e if isinstance(e, str) else ranged(e + first, self.width) for e in self.across]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,88 +50,107 @@ class HeatMap:
     panels: list[Panel]
     #: Set where each group of runs has a heat map of its own.
     owner: Analysed | None = None
+    #: What the questions are sliced by, if they are.
+    by: str = ""
 
 
 @dataclasses.dataclass(frozen=True)
 class Kind:
     title: str
+    #: `{}` stands for what was done.
     caption: str
 
 
+_LEFT_OUT = f"with fewer than {FEWEST_OF_A_SLICE} questions are left out"
 KINDS = {
-    "layers": Kind("Zone by layer", "One zone hidden in all heads of one layer."),
-    "heads": Kind("Zone by head", "One zone hidden in one head index, across layers."),
-    "grid": Kind("Layer by head", "One zone hidden in a single head of a single layer."),
-    "each_head": Kind("Heads switched off", "A single head's whole attention map hidden."),
-    "ranks": Kind("Zone by rank", "Only the k-th highest score of a zone hidden, in each head."),
+    "layers": Kind("Zone by layer", "One zone {} in all heads of one layer."),
+    "windows": Kind("Zone by window", "One zone {} in all heads of some neighbouring layers."),
+    "heads": Kind("Zone by head", "One zone {} in one head index, across layers."),
+    "grid": Kind("Layer by head", "One zone {} in a single head."),
+    "each_head": Kind("Whole heads", "A single head's whole attention map {}."),
+    "ranks": Kind("Zone by rank", "Only the k-th highest score of a zone {}, in each head."),
+    "slices": Kind(
+        "Slices",
+        f"The same changes on parts of the data. The largest {MOST_SLICES_DRAWN} slices are drawn, "
+        f"and those {_LEFT_OUT}.",
+    ),
     "question_types": Kind(
         "Question types",
         "By the question words that a question holds; one question may be of several types. "
-        f"Types with fewer than {FEWEST_OF_A_TYPE} questions are left out.",
+        f"Types {_LEFT_OUT}.",
     ),
 }
-_ACROSS = {"layers": "layer", "heads": "head", "ranks": "k"}
+_ACROSS = {"layers": "layer", "windows": "layer", "heads": "head", "ranks": "k"}
 
 
 def heat_maps(analysed: Sequence[Analysed]) -> list[HeatMap]:
     """In the order of `KINDS`."""
-    maps = [HeatMap(kind, list(_side_by_side(analysed, kind))) for kind in _ACROSS]
+    several = sum(each.has_sweep for each in analysed) > 1
+    maps = [HeatMap(kind, list(_panels(analysed, kind, several))) for kind in _ACROSS]
     for each in analysed:
-        for kind in ("grid", "each_head"):
-            grids = [
-                _panel(spread.detail, each, ("head", "layer"), _filled(spread.rows, each.rows))
-                for spread in each.layout.of_kind(kind)
-            ]
-            maps.append(HeatMap(kind, grids, each))
-        maps.append(HeatMap("question_types", list(_by_type(each)), each))
+        maps += [HeatMap(kind, list(_panels([each], kind)), each) for kind in ("grid", "each_head")]
+        maps += [HeatMap(e.kind, list(_by_slice(each, e)), each, e.by) for e in each.slicings]
     filled = [each for each in maps if each.panels]
     return sorted(filled, key=lambda each: list(KINDS).index(each.kind))
 
 
-def _side_by_side(analysed: Sequence[Analysed], kind: str) -> Iterator[Panel]:
-    several = sum(each.has_sweep for each in analysed) > 1
-    for each in analysed:
-        for spread in each.layout.of_kind(kind):
-            title = ", ".join(filter(None, [each.title * several, spread.detail]))
-            yield _panel(title, each, ("zone", _ACROSS[kind]), _filled(spread.rows, each.rows))
+def caption_of(kind: str, maps: Sequence[HeatMap]) -> str:
+    panels = (panel for each in maps if each.kind == kind for panel in each.panels)
+    return KINDS[kind].caption.format(shared_action(panel.action for panel in panels).done)
 
 
-def _by_type(analysed: Analysed) -> Iterator[Panel]:
-    places = rows_shown_by_type(analysed.layout)
-    types = {
-        name: rows
-        for name, rows in analysed.rows_by_type.items()
-        if rows[0]["n"] >= FEWEST_OF_A_TYPE
-    }
-    if spreads := analysed.layout.of_kind("layers"):
-        for name, rows in types.items():
-            title = filter(None, [name, counted(rows[0]["n"], "question"), spreads[0].detail])
-            yield _panel(", ".join(title), analysed, ("zone", "layer"), _filled(places, rows))
-    elif types:
-        cells = {
-            (zone, name): rows[row]
-            for name, rows in types.items()
-            for (zone, _), row in places.items()
+def _panels(analysed: Sequence[Analysed], kind: str, titled: bool = False) -> Iterator[Panel]:
+    spreads = [(each, spread) for each in analysed for spread in each.layout.of_kind(kind)]
+    is_mixed = shared_action(spread.action for _, spread in spreads) == CHANGING
+    axes = ("zone", _ACROSS[kind]) if kind in _ACROSS else ("head", "layer")
+    for each, spread in spreads:
+        hidden = HIDING.done * (is_mixed and spread.action == HIDING)
+        title = ", ".join(filter(None, [each.title * titled, spread.detail, hidden]))
+        cells = {place: each.rows[row] for place, row in _in_order(spread)}
+        yield _panel(title, each, axes, cells, spread)
+
+
+def _by_slice(analysed: Analysed, slicing: Slicing) -> Iterator[Panel]:
+    spread, rows = spread_by_slice(analysed.layout), analysed.sliced_rows
+    names = {label: printable(str(label)) for label in slicing.drawn}
+    noun = slicing.by.replace("_", " ") if slicing.kind == "question_types" else slicing.by
+    if spread and spread.kind != "whole":
+        for label, name in names.items():
+            size = counted(slicing.tables[label]["n"].iloc[0], "question")
+            title = ", ".join(filter(None, [name, size, spread.detail]))
+            cells = {place: rows[slicing, label, row] for place, row in _in_order(spread)}
+            yield _panel(title, analysed, ("zone", "layer"), cells, spread)
+    elif spread and names:
+        wholes = {
+            (zone, name): rows[slicing, label, row]
+            for label, name in names.items()
+            for (zone, _), row in spread.rows.items()
         }
-        yield _panel("", analysed, ("zone", "question type"), cells)
+        yield _panel(spread.detail, analysed, ("zone", noun), wholes, spread)
+    listed = rows_by_slice(analysed.layout, analysed.results)[1]
+    if slicing.is_asked and names and listed:
+        down: list[str | int] = [printable(analysed.rows[row]["condition"]) for row in listed]
+        lines: Any = [[rows[slicing, label, row] for label in names] for row in listed]
+        yield Panel("", analysed, ("condition", noun), down, [*names.values()], lines)
 
 
-def _filled(
-    places: Mapping[tuple[str | int, int], int], rows: Sequence[ResultRow]
-) -> dict[tuple[str | int, int], ResultRow]:
-    return {place: rows[row] for place, row in sorted(places.items(), key=lambda item: item[0][1])}
+def _in_order(spread: Spread) -> list[tuple[Place, int]]:
+    return sorted(spread.rows.items(), key=lambda item: item[0][1])
 
 
-def _panel(title: str, owner: Analysed, axes: tuple[str, str], cells: Mapping) -> Panel:
+def _panel(
+    title: str, owner: Analysed, axes: tuple[str, str], cells: Mapping, spread: Spread
+) -> Panel:
     down = sorted(dict.fromkeys(place[0] for place in cells), key=zone_order)
     across = list(dict.fromkeys(place[1] for place in cells))
     lines = [[cells.get((first, second)) for second in across] for first in down]
-    return Panel(title, owner, axes, down, across, lines)
+    return Panel(title, owner, axes, down, across, lines, spread.action, spread.width)
 
 
 def scale_limit(panels: Iterable[Panel], metric: Measure) -> float:
     """A round number that no change exceeds, either way."""
-    sizes = [abs(cell[f"{metric.key}_delta"]) for panel in panels for cell in panel.shown()]
+    key = f"{metric.key}_delta"
+    sizes = [abs(cell.get(key, 0)) for panel in panels for cell in panel.shown()]
     largest = max([size for size in sizes if not math.isnan(size)] + [10 ** (1 - metric.digits)])
     power = 10 ** math.floor(math.log10(largest))
     return next(step * power for step in (1, 2, 4, 6, 8, 10) if step * power >= largest * 0.9999)

@@ -74,7 +74,13 @@ def lay_out(group: RunGroup) -> Layout:
     found: dict[Spread, Spread] = {}
     for row, part in parts.items():
         for spread, place in _places(part, layers, heads, ends):
-            found.setdefault(spread, spread).rows.setdefault(place, row)
+            rows = found.setdefault(spread, spread).rows
+            # "All layers" may be there twice: listed by a cumulative sweep, and unlisted.
+            if place not in rows or (
+                part.layers != parts[rows[place]].layers
+                and bool(part.layers) == (spread.kind in CUMULATIVE)
+            ):
+                rows[place] = row
 
     fewest = min(_FEWEST_POINTS, layers) if tuple(range(layers)) in several else _FEWEST_POINTS
     spreads = [each for each in found if each.kind in CUMULATIVE and _longest_line(each) >= fewest]

@@ -4,7 +4,9 @@
 const data = JSON.parse(document.getElementById("data").textContent);
 const tooltip = document.getElementById("tooltip");
 const sharedScale = document.getElementById("shared-scale");
-let chosenMetric = 0;
+const questionKind = document.getElementById("question-kind");
+// The tables' metric, and the place in `data.metrics` of that metric on the chosen kind of question.
+let [chosenKey, chosenMetric] = ["em", 0];
 
 // Strings become text nodes, so markup in the data stays text.
 function element(tag, attributes, ...children) {
@@ -14,12 +16,11 @@ function element(tag, attributes, ...children) {
   return node;
 }
 
-function cellOf(node) {
-  const id = node.dataset.cell;
+function cellOf(id) {
   const group = data.groups[parseInt(id, 10)];
-  const [condition, type, n, estimated, rows] = group.cells[id];
+  const [condition, type, n, estimated, rows, further] = group.cells[id];
   const figures = rows.map(([value, delta, low, high, marked]) => ({ value, delta, low, high, marked }));
-  return { id, group, condition, type, n, estimated, figures };
+  return { id, group, condition, type, n, estimated, figures, ...further };
 }
 
 function number(value, digits, signed) {
@@ -45,9 +46,25 @@ function counted(count, noun) {
   return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 }
 
-function scope(cell) {
-  const questions = counted(cell.n, cell.type ? `“${cell.type}” question` : "question");
+function scope(cell, kind) {
+  const noun = [kind, cell.type && `“${cell.type}”`, "question"].filter(Boolean).join(" ");
+  const questions = counted(kind ? (cell[`n_${kind}`] ?? 0) : cell.n, noun);
   return cell.estimated ? `estimated, ${questions}` : questions;
+}
+
+// Lines for what only some runs know.
+function furtherLines(cell) {
+  const percent = (share) => `${number(100 * share, share < 0.01 ? 2 : 1)}%`;
+  const lines = [];
+  if ("abstained" in cell) {
+    const best = "best_f1" in cell ? `; F1 ${number(cell.best_f1, 1)} at the best threshold, ${number(cell.best_threshold, 2)}` : "";
+    lines.push(`Abstains on ${number(cell.abstained, 1)}%${best}`);
+  }
+  if ("attention" in cell) {
+    const within = "attention_low" in cell ? ` (${percent(cell.attention_low)} to ${percent(cell.attention_high)})` : "";
+    lines.push(`Share of attention ${percent(cell.attention)}${within}`);
+  }
+  return lines;
 }
 
 // `depth` runs from −1 to 1.
@@ -65,7 +82,7 @@ function paint(figure) {
   const metric = data.metrics[chosenMetric];
   const limit = (sharedScale.checked ? data.sharedLimits : data.ownLimits[figure.dataset.map])[chosenMetric];
   for (const node of figure.querySelectorAll("[data-cell]")) {
-    const { delta, marked } = cellOf(node).figures[chosenMetric];
+    const { delta, marked } = cellOf(node.dataset.cell).figures[chosenMetric];
     // The square root keeps one head's effect visible beside a whole layer's.
     const depth = Math.sign(delta) * Math.sqrt(Math.min(Math.abs(delta) / limit, 1));
     node.textContent = brief(delta, metric);
@@ -86,27 +103,34 @@ function paint(figure) {
 }
 
 function paintAll() {
-  const key = data.metrics[chosenMetric].key;
+  const key = chosenKey;
+  const placeOf = (wanted) => data.metrics.findIndex((metric) => metric.key === wanted);
+  if (questionKind) questionKind.disabled = placeOf(`${key}_answerable`) < 0;
+  chosenMetric = placeOf(questionKind && !questionKind.disabled ? key + questionKind.value : key);
   for (const node of document.querySelectorAll("[data-only]")) node.hidden = node.dataset.only !== key;
   for (const node of document.querySelectorAll("[data-metric]")) {
     node.setAttribute("aria-pressed", node.dataset.metric === key);
   }
   document.querySelectorAll("[data-map]").forEach(paint);
+  document.dispatchEvent(new Event("metricchange"));
 }
 
 function showTooltip(event) {
   const node = event.target.closest?.("[data-cell]");
   tooltip.hidden = !node || event.pointerType === "touch";
   if (tooltip.hidden) return;
-  const cell = cellOf(node);
-  const metric = data.metrics[chosenMetric];
-  const figure = cell.figures[chosenMetric];
+  const cell = cellOf(node.dataset.cell);
+  // A table's entry keeps its own metric, whatever the maps show.
+  const key = node.dataset.measure ?? data.metrics[chosenMetric].key;
+  const place = data.metrics.findIndex((each) => each.key === key);
+  const [metric, figure] = [data.metrics[place], cell.figures[place]];
   const change = element("strong", {}, `${number(figure.delta, metric.digits, true)} ${metric.unit}`);
   tooltip.replaceChildren(
     element("p", {}, element("strong", {}, cell.condition)),
     element("p", {}, `${metric.name} ${number(figure.value, metric.digits)}, a change of `, change),
     element("p", {}, `95% interval ${interval(figure, metric)}`),
-    element("p", {}, `${figure.marked ? "Significant" : "Not significant"} · ${scope(cell)}`),
+    element("p", {}, `${figure.marked ? "Significant" : "Not significant"} · ${scope(cell, key.match(/(un)?answerable$/)?.[0])}`),
+    ...(node.matches("circle") || questionKind ? furtherLines(cell) : []).map((line) => element("p", {}, line)),
   );
   tooltip.style.left = "0";
   const box = node.getBoundingClientRect();
@@ -132,11 +156,12 @@ function moveFocus(event) {
 for (const table of document.querySelectorAll(".heat")) table.querySelector("[data-cell]").tabIndex = 0;
 for (const button of document.querySelectorAll("[data-metric]")) {
   button.addEventListener("click", () => {
-    chosenMetric = data.metrics.findIndex((metric) => metric.key === button.dataset.metric);
+    chosenKey = button.dataset.metric;
     paintAll();
   });
 }
 sharedScale?.addEventListener("change", paintAll);
+questionKind?.addEventListener("change", paintAll);
 document.addEventListener("pointerover", showTooltip);
 document.addEventListener("focusin", showTooltip);
 document.addEventListener("keydown", moveFocus);

@@ -8,20 +8,20 @@ const KINDS = [
 ];
 // "auto" goes by the first letter, and an Arabic passage may open with a Latin name.
 const RIGHT_TO_LEFT = new Set(["ar", "fa", "he", "ps", "ur"]);
-let chosenNode = null;
+let [chosenNode, chosenFigure] = [null, null];
 
-// Where a text occurs, as whole words if it does so anywhere.
-function occurrences(passage, text) {
+// Where a text occurs, as whole words if it does so anywhere. A generated answer need not occur.
+function occurrences(passage, text, generated) {
   const starts = [];
   for (let at = text ? passage.indexOf(text) : -1; at >= 0; at = passage.indexOf(text, at + 1)) starts.push(at);
   const inWord = (at) => /(?!\p{Script=Han})[\p{L}\p{N}]/u.test(passage.charAt(at));
   const whole = starts.filter((at) => !inWord(at - 1) && !inWord(at + text.length));
-  return whole.length ? whole : starts;
+  return whole.length || generated ? whole : starts;
 }
 
 // The folder keeps an answer's text but not its place. The nearest two occurrences are marked.
-function markedPassage(passage, before, after) {
-  const [befores, afters] = [before, after].map((text) => occurrences(passage, text));
+function markedPassage(passage, before, after, generated) {
+  const [befores, afters] = [before, after].map((text) => occurrences(passage, text, generated));
   let [first, second] = [befores[0], afters[0]];
   for (const one of befores) {
     for (const other of afters) {
@@ -53,13 +53,13 @@ function example(group, seed, condition, index) {
     element("dd", { class: "score" }, f1 === null ? "" : `F1 ${f1}`),
   ];
   const golds = (gold.length ? gold : [""]).flatMap((text) => [" · ", answer(text, "gold")]).slice(1);
-  const marked = markedPassage(group.passages[passage], before[0], after[0]);
+  const marked = markedPassage(group.passages[passage], before[0], after[0], group.generates);
   return element("article", { class: "example" },
     element("h3", language, question),
     element("dl", {},
       ...line("gold", golds, null),
       ...line("baseline", [answer(before[0], "before")], before[1]),
-      ...line("when hidden", [answer(after[0], "after")], after[1])),
+      ...line("condition", [answer(after[0], "after")], after[1])),
     element("p", { ...language, class: "passage" }, ...marked));
 }
 
@@ -90,8 +90,9 @@ function figuresTable(cell) {
   const heads = ["", "value", "change", "95% interval"].map((text) => element("th", {}, text));
   const rows = data.metrics.map((metric, at) => {
     const figure = cell.figures[at];
+    if (figure.value === null) return null;
     return element("tr", {},
-      element("th", {}, metric.name),
+      element("th", {}, metric.name.replace(/ on (\w+) questions/, ", $1")),
       element("td", {}, number(figure.value, metric.digits)),
       element("td", { class: figure.marked ? "significant" : "" }, number(figure.delta, metric.digits, true)),
       element("td", {}, interval(figure, metric)));
@@ -101,14 +102,16 @@ function figuresTable(cell) {
 }
 
 // The page narrows to make room for the drawer. The chosen cell stays where the eye left it.
-function setDrawer(open, anchor) {
+function setDrawer(open, node) {
+  // A plot's points are drawn anew when it narrows.
+  const anchor = node.isConnected ? node : chosenFigure;
   const top = anchor.getBoundingClientRect().top;
   drawer.hidden = !open;
   window.scrollBy(0, anchor.getBoundingClientRect().top - top);
 }
 
 function openDrawer(node) {
-  const cell = cellOf(node);
+  const cell = cellOf(node.dataset.cell);
   const counts = cell.group.lists[cell.id][2];
   const tabs = KINDS.map((kind, at) => {
     const button = element("button", {}, `${kind.name} ${counts[at].toLocaleString("en")}`);
@@ -119,11 +122,12 @@ function openDrawer(node) {
     element("h2", {}, cell.condition),
     element("p", { class: "note" }, `${cell.group.title} · ${scope(cell)}`),
     figuresTable(cell),
+    ...furtherLines(cell).map((line) => element("p", { class: "further" }, `${line}.`)),
     element("div", { class: "switch", role: "group" }, ...tabs),
     element("div", { class: "list" }),
   );
   chosenNode?.classList.remove("chosen");
-  chosenNode = node;
+  [chosenNode, chosenFigure] = [node, node.closest("figure")];
   node.classList.add("chosen");
   setDrawer(true, node);
   showList(cell, Math.max(counts.findIndex(Boolean), 0));

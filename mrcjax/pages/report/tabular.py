@@ -2,13 +2,15 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pandas as pd
 
 from mrcjax.errors import printable
-from mrcjax.pages.wording import number
+from mrcjax.pages.wording import Measure, number
+
+READING = "Brackets hold 95% intervals, and bold marks significance after correction."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,18 +22,35 @@ class Entry:
     interval: tuple[float, float] | None = None
     significant: bool = False
     deviation: float = math.nan
-    #: The row of the results that a click opens.
+    #: The row of the results that a click opens, and the key of the metric to tell of it.
     cell: str | None = None
+    metric: str = ""
+    #: Whether a gain gets a plus. One with an interval always does.
+    signed: bool = False
+    #: Stands in place of the number.
+    word: str = ""
+
+    @classmethod
+    def of_word(cls, word: str) -> "Entry":
+        return cls(math.nan, 0, word=word)
 
     @property
     def text(self) -> str:
-        return number(self.value, self.digits, signed=self.interval is not None)
+        return self.word or number(self.value, self.digits, self.signed or bool(self.interval))
 
     @property
     def aside(self) -> str:
         if self.interval and not math.isnan(self.value):
             return f"[{', '.join(number(end, self.digits, True) for end in self.interval)}]"
         return "" if math.isnan(self.deviation) else f"± {number(self.deviation, self.digits)}"
+
+
+def change_entry(row: Mapping[str, Any], metric: Measure, noun: str = "delta") -> Entry:
+    value, low, high = (row[f"{metric.key}_{noun}{end}"] for end in ("", "_low", "_high"))
+    significant = row[f"{metric.key}_significant"]
+    return Entry(
+        value, metric.digits, (low, high), significant, cell=row.get("cell"), metric=metric.key
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,12 +81,16 @@ class Table:
     notes: list[str] = dataclasses.field(default_factory=list)
     #: `None` for a table that holds every metric it is given in.
     metric: str | None = None
+    #: Whether each section's most telling lines come first, so that a page may cut the rest.
+    is_ranked: bool = False
 
     @property
     def columns(self) -> list[Column]:
         """Those that hold anything."""
         named = dict.fromkeys(column for line in self.lines for column in line.entries)
-        return [each for each in named if any(line.entries.get(each) for line in self.lines)]
+        filled = [each for each in named if any(line.entries.get(each) for line in self.lines)]
+        headings = [each.heading for each in filled]
+        return sorted(filled, key=lambda each: headings.index(each.heading))
 
     @property
     def headings(self) -> list[tuple[str, int]]:
@@ -101,7 +124,7 @@ def to_frame(table: Table) -> pd.DataFrame:
 def _fields(column: Column, entry: Entry | None) -> Iterator[tuple[str, Any]]:
     name = f"{column.heading} {column.name}".strip()
     low, high = (entry and entry.interval) or (None, None)
-    yield name, entry and entry.value
+    yield name, entry and (entry.word or entry.value)
     yield f"{name} low", low
     yield f"{name} high", high
     yield f"{name} significant", entry.significant if entry and entry.interval else None

@@ -1,0 +1,31 @@
+"""The passage and the prompt, cut into the stretches that the page marks."""
+
+import itertools
+from collections.abc import Iterator
+
+from mrcjax.prompts.windows import Role, Window, has_role
+
+
+def passage_parts(window: Window) -> Iterator[tuple[str, str]]:
+    """The passage in stretches: the answer, the rest of the window, and what lies outside it."""
+    passage = window.example.passage
+    offsets = window.offsets[has_role(window.roles, Role.PASSAGE)]
+    first, last = offsets.min(), offsets.max()
+    start, end = window.example.answer_span or (first, first)
+    edges = [0, first, start, end, last, len(passage)]
+    kinds = ("outside", "inside", "answer", "inside", "outside")
+    for kind, begin, stop in zip(kinds, edges, edges[1:], strict=False):
+        if begin < stop:
+            yield kind, passage[begin:stop]
+
+
+def prompt_parts(window: Window) -> Iterator[tuple[str, str]]:
+    """A language model's tokens in stretches: the template, its two slots, and the answer."""
+
+    def kind(at: int) -> str:
+        if window.gold and window.gold[0] <= at <= window.gold[1]:
+            return "before"
+        return "slot" if has_role(window.roles[at], Role.QUESTION | Role.PASSAGE) else "template"
+
+    for name, places in itertools.groupby(range(len(window)), kind):
+        yield name, "".join(window.tokens[at] for at in places)

@@ -1,0 +1,27 @@
+"""Columns that several tables share."""
+
+from mrcjax.pages.report.analysed import Analysed, ResultRow
+from mrcjax.pages.report.tabular import Column, Entry, change_entry
+from mrcjax.pages.wording import Measure
+
+QUESTIONS = "questions"
+
+
+def count_entries(
+    heading: str, analysed: Analysed, row: ResultRow | None
+) -> dict[Column, Entry | None]:
+    return {Column(heading, QUESTIONS): Entry(row["n"], 0) if row and analysed.is_uneven else None}
+
+
+def score_entries(
+    heading: str,
+    metric: Measure,
+    row: ResultRow | None,
+    change: ResultRow | None,
+    paper: float | None,
+) -> dict[Column, Entry | None]:
+    return {
+        Column(heading, metric.name): Entry(row[metric.key], metric.digits) if row else None,
+        Column(heading, "change"): change_entry(change, metric) if change else None,
+        Column(heading, "published", True): None if paper is None else Entry(paper, metric.digits),
+    }

@@ -1,0 +1,117 @@
+"""What the report says where questions may be unanswerable: each kind apart, and abstentions."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from mrcjax.analysis.abstention import abstention_notes
+from mrcjax.pages.report.analysed import Analysed, ResultRow
+from mrcjax.pages.report.phrases import losses_of, marked, size_of
+from mrcjax.pages.report.tabular import READING, Column, Entry, Table, TableLine, change_entry
+from mrcjax.pages.wording import MEASURES, QUESTION_KINDS, Measure, counted, number, on_kind
+
+_F1 = MEASURES[1]
+
+
+def no_answer_findings(analysed: Analysed) -> Iterator[str]:
+    """In F1, which the best threshold is chosen by."""
+    if not analysed.kinds:
+        return
+    yield _baseline(analysed)
+    yield from abstention_notes(analysed.results)
+    if len(analysed.kinds) < len(QUESTION_KINDS):
+        return
+    for kind, other in (QUESTION_KINDS, QUESTION_KINDS[::-1]):
+        if losses := losses_of(analysed.tested, on_kind(_F1, kind)):
+            row = losses[0]
+            yield (
+                f"The largest loss on {kind} questions is from “{row['condition']}”: "
+                f"{size_of(row, on_kind(_F1, kind, named=False))}. {_beside(row, other)} "
+                f"The model then abstains on {_percent(row)}{_best(row)}."
+            )
+
+
+def _baseline(analysed: Analysed) -> str:
+    row = analysed.rows[0]
+    scores = " and ".join(
+        f"{number(row[f'f1_{kind}'], 1)} on {counted(row[f'n_{kind}'], f'{kind} question')}"
+        for kind in analysed.kinds
+    )
+    return f"At the baseline, F1 is {scores}. The model abstains on {_percent(row)}{_best(row)}."
+
+
+def _beside(row: ResultRow, kind: str) -> str:
+    metric = on_kind(_F1, kind, named=False)
+    if not marked([row], metric):
+        return f"No change on {kind} ones is clear."
+    verb = "lose" if row[f"{metric.key}_delta"] < 0 else "gain"
+    return f"{kind.capitalize()} ones {verb} {number(abs(row[f'{metric.key}_delta']), 1)}."
+
+
+def _percent(row: ResultRow) -> str:
+    return f"{'about ' * row['estimated']}{number(row['abstained'], 1)}% of all"
+
+
+def _best(row: ResultRow) -> str:
+    if math.isnan(row["best_f1"]):
+        return ""
+    if number(row["best_f1"], 1) == number(row["f1"], 1):
+        return ", and no threshold gives a higher F1"
+    best = f"({number(row['best_threshold'], 2)}) F1 would be {number(row['best_f1'], 1)}"
+    return f", and at the best threshold {best} in place of {number(row['f1'], 1)}"
+
+
+def split_entries(
+    heading: str, analysed: Analysed, row: ResultRow | None, metric: Measure
+) -> dict[Column, Entry | None]:
+    """A change on each kind of question, to stand beside the change on all."""
+    measures = {kind: on_kind(metric, kind) for kind in analysed.kinds}
+    return {
+        Column(heading, f"{kind} change"): change_entry(row, each) if row else None
+        for kind, each in measures.items()
+        if each in analysed.measures
+    }
+
+
+def no_answer_table(analysed: Sequence[Analysed], metric: Measure) -> Table:
+    # The log-probability is not split, so its view shows F1.
+    shown = _F1 if metric is MEASURES[2] else metric
+    lines = [
+        TableLine(each.title, row["condition"], _entries(each, row, shown))
+        for each in analysed
+        if each.kinds
+        for row in [each.rows[0], *sorted(each.tested, key=lambda e: -_largest(each, e, shown))]
+    ]
+    caption = (
+        f"{shown.name} on the two kinds of question, the largest change first. A condition that "
+        "makes the model abstain more costs the one kind and helps the other, which their mean "
+        f"hides. {READING}"
+    )
+    notes = [
+        "The best threshold is the one with the highest F1 on these very questions, so that F1 is "
+        "a little too high. A loss that it undoes lay in when the model abstains, not in its spans."
+    ] * any(each.results["best_f1"].notna().any() for each in analysed if each.kinds)
+    title = "Answerable and unanswerable questions"
+    return Table("no_answer", title, caption, "condition", lines, notes, is_ranked=True)
+
+
+def _largest(analysed: Analysed, row: ResultRow, metric: Measure) -> float:
+    sizes = (abs(row[f"{metric.key}_{kind}_delta"]) for kind in analysed.kinds)
+    return max([0, *(size for size in sizes if not math.isnan(size))])
+
+
+def _entries(analysed: Analysed, row: ResultRow, metric: Measure) -> dict[Column, Entry | None]:
+    def plain(key: str, digits: int) -> Entry | None:
+        return None if math.isnan(row[key]) else Entry(row[key], digits)
+
+    entries: dict[Column, Entry | None] = {}
+    for kind in analysed.kinds:
+        split, is_baseline = on_kind(metric, kind), row is analysed.rows[0]
+        entries[Column(kind, "questions")] = plain(f"n_{kind}", 0) if analysed.is_uneven else None
+        entries[Column(kind, metric.name)] = plain(split.key, 1)
+        entries[Column(kind, "change")] = None if is_baseline else change_entry(row, split)
+    return entries | {
+        Column("all questions", "% abstained"): plain("abstained", 1),
+        Column("all questions", "F1"): plain("f1", 1),
+        Column("all questions", "best F1"): plain("best_f1", 1),
+        Column("all questions", "at threshold"): plain("best_threshold", 2),
+    }
