@@ -19,6 +19,8 @@ from mrcjax.settings import Hosts
 AXIS = "data"
 #: Smaller arrays are not worth the traffic of gathering them.
 _SMALLEST_SHARDED = 1024
+#: The share of a device that a sweep's weights may take before they are split.
+_MOST_FOR_WEIGHTS = 0.6
 #: A host may have data to download and prepare before it joins the others.
 _SECONDS_TO_JOIN = 1800
 #: Sustained FLOP/s for planning, on the low side: one CPU core, one accelerator.
@@ -168,7 +170,7 @@ def make_mesh(devices: Any = None) -> Mesh:
 
 @dataclasses.dataclass(frozen=True)
 class Shardings:
-    """How training lays out its arrays. Sweeps shard nothing: each device has its own windows."""
+    """How arrays are laid out in training, and in a sweep of a model that fills a device."""
 
     mesh: Mesh
     shard_weights: bool = False
@@ -186,6 +188,12 @@ class Shardings:
         """For weights and optimizer state: each array along its longest axis that divides."""
         return jax.tree.map(self._weight, tree)
 
+    def rows(self, parts: int) -> NamedSharding:
+        """For `[token, width]`, whose width has so many parts that must stay whole."""
+        return NamedSharding(
+            self.mesh, PartitionSpec(None, None if parts % self.mesh.size else AXIS)
+        )
+
     def collect(self, tree: Any) -> Any:
         """Whole copies of sharded arrays, on one of this host's devices."""
         whole = jax.jit(_same, out_shardings=self.everywhere)(tree)
@@ -197,6 +205,23 @@ class Shardings:
             return self.everywhere
         longest = max(axes, key=lambda axis: array.shape[axis])
         return NamedSharding(self.mesh, PartitionSpec(*[None] * longest, AXIS))
+
+
+def split_weights(
+    network: Any, wanted: bool | None = None, among: Any = None, memory: int | None = None
+) -> Shardings | None:
+    """Over a host's devices: if that is wanted, or else if the weights leave too little of one."""
+    among, memory = among or jax.local_devices(), memory or device_memory()
+    if wanted is None:
+        size = sum(each.size * each.dtype.itemsize for each in jax.tree.leaves(network))
+        wanted = bool(memory and size > _MOST_FOR_WEIGHTS * memory)
+    return Shardings(make_mesh(among), shard_weights=True) if wanted and len(among) > 1 else None
+
+
+def beside(network: Any, parts: int) -> Any:
+    """Where `[token, width]` lies for that copy of a network: see `Shardings.rows`."""
+    sharding = getattr(jax.tree.leaves(network)[0], "sharding", None)
+    return Shardings(sharding.mesh).rows(parts) if isinstance(sharding, NamedSharding) else sharding
 
 
 def _same(tree: Any) -> Any:

@@ -41,6 +41,8 @@ class Decoding(Checked, section="decoding"):
     threshold: float = 0.0
     #: Overrides the metric that the language picks.
     metric: str | None = None
+    #: What a language model writes for "no answer".
+    no_answer_word: str = "unanswerable"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -52,6 +54,8 @@ class Effort(Checked, section="effort"):
     batch_tokens: Positive[int] | None = None
     #: About how much work a killed sweep loses.
     piece_seconds: Positive[float] = 30.0
+    #: Splits a language model's weights over a host's devices. By default, where they fill one.
+    shard_weights: bool | None = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -7,14 +7,16 @@ import string
 
 import jax.numpy as jnp
 import numpy as np
+import tokenizers
 
 import mrcjax
 from mrcjax.models.loading import describe_model
 from mrcjax.models.model import save_model
 from mrcjax.models.network import named_weights, with_weights
+from mrcjax.prompts.template import DEFAULT
 from mrcjax.prompts.words import count_words
 
-LAYERS, HEADS, POSITIONS = 3, 2, 96
+LAYERS, HEADS, POSITIONS, LANGUAGE_HEADS = 3, 2, 96, 4
 _RELATIVE = {
     "model_type": "deberta-v2",
     "relative_attention": True,
@@ -69,6 +71,39 @@ def write_model(folder, seed=0, deviation=0.4, words=None, **config):
     }
     (folder / "config.json").write_text(json.dumps(usual | config))
     (folder / "vocab.txt").write_text("\n".join(words) + "\n")
+    save_model(randomized(describe_model(folder), seed, deviation), folder)
+    return folder
+
+
+@functools.cache
+def byte_tokenizer():
+    """Small, so that a random model soon writes a newline or the end."""
+    inner = tokenizers.ByteLevelBPETokenizer()
+    texts = [f"{each.question} {each.passage}\n" for each in mrcjax.load_data("sample").examples]
+    texts += [DEFAULT] * 20
+    inner.train_from_iterator(
+        texts, 700, show_progress=False, special_tokens=["<|end|>", "<|turn|>"]
+    )
+    return inner.to_str()
+
+
+def write_language_model(folder, seed=0, deviation=0.4, **config):
+    folder.mkdir(parents=True, exist_ok=True)
+    usual = {
+        "model_type": "llama",
+        "vocab_size": 704,
+        "max_position_embeddings": 1024,
+        "hidden_size": 16,
+        "intermediate_size": 32,
+        "num_hidden_layers": LAYERS,
+        "num_attention_heads": LANGUAGE_HEADS,
+        "num_key_value_heads": 2,
+        "eos_token_id": list(range(0, 700, 9)),
+    }
+    chat = "{% for m in messages %}<|turn|>{{ m.content }}<|end|>{% endfor %}<|turn|>reply\n"
+    (folder / "config.json").write_text(json.dumps(usual | config))
+    (folder / "tokenizer.json").write_text(byte_tokenizer())
+    (folder / "tokenizer_config.json").write_text(json.dumps({"chat_template": chat}))
     save_model(randomized(describe_model(folder), seed, deviation), folder)
     return folder
 

@@ -21,6 +21,7 @@ from mrcjax.data.examples import Dataset
 from mrcjax.data.load import SAMPLE, load_data
 from mrcjax.data.metrics import metric_for, score_predictions
 from mrcjax.data.predictions import load_predictions
+from mrcjax.data.spans import BUILT_IN
 from mrcjax.errors import CheckFailed, InputError
 from mrcjax.tpu.chips import TpuSlice
 from mrcjax.values import checked
@@ -117,7 +118,7 @@ def _sweep(config: Config, terminal: Terminal) -> None:
     from mrcjax.models.loading import load_weights
 
     # This fails before any weights are read.
-    choose_conditions(config.sweep, with_spans(described.anatomy, data))
+    choose_conditions(config.sweep, with_spans(described.with_prompt(config.prompt).anatomy, data))
     done = config.call(run_sweep, load_weights(described), data, spec, progress=terminal.progress)
     if devices.is_first_host():
         terminal.show(*summarize(done), f"\nReport: {done.folder / 'report.html'}")
@@ -177,8 +178,9 @@ def _explain(config: Config, terminal: Terminal) -> None:
 
     out = config.out or "explain.html"
     described = _described(config)
+    anatomy = dataclasses.replace(described.with_prompt(config.prompt).anatomy, spans=BUILT_IN)
     is_chosen = dataclasses.replace(config.sweep, budget=1.0) != SweepChoice()
-    sweep = choose_conditions(config.sweep, described.anatomy) if is_chosen else None
+    sweep = choose_conditions(config.sweep, anatomy) if is_chosen else None
     model = load_weights(described)
     found = config.call(
         explain, model, question, passage, sweep=sweep, out=out, progress=terminal.progress

@@ -107,6 +107,9 @@ class Options(Checked):
     precision: str | None = option(None, "--precision TYPE", "float32 or bfloat16", ON_MODELS)
     #: Whether the passage is marked as the second segment. By default, as the tokenizer says.
     segment_ids: bool | None = option(None, verbs=ON_MODELS)
+    prompt: str | None = option(
+        None, "--prompt FILE", "a language model's template, or chat", _DECODING, is_input=True
+    )
     trained_mask: bool = option(True, "--no-trained-mask", "lift its training mask", _DECODING)
     out: str | None = option(None, "--out PATH", "where the result goes, local or gs://", _WRITING)
     predictions: str | None = option(

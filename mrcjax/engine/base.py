@@ -16,6 +16,7 @@ from mrcjax.engine.tables import Tables
 from mrcjax.models.network import Network
 from mrcjax.prompts.windows import Role, Window, round_up
 from mrcjax.readouts.readout import Readout
+from mrcjax.zones.anatomy import Anatomy
 from mrcjax.zones.conditions import Condition
 from mrcjax.zones.masks import Hiding
 
@@ -62,6 +63,15 @@ class Tiling:
         tokens = tokens // chunk * chunk if padded else round_up(tokens, chunk)
         return cls(tokens, chunk, group, buckets, padded, KERNELS.get(platform))
 
+    @classmethod
+    def causal(cls, platform: str, longest: int, tokens: int | None = None) -> "Tiling":
+        """For a language model. A batch is what its cache holds, and a tile may see three lanes."""
+        usual, chunk = (8192, 256) if platform == "cpu" else (16384, 1024)
+        tokens, buckets = max(tokens or usual, 16), [*range(128, 512, 128), 512]
+        while buckets[-1] < 3 * longest + chunk:
+            buckets.append(buckets[-1] + 2 ** (buckets[-1].bit_length() - 2))
+        return cls(tokens, min(chunk, tokens), 1, tuple(buckets), platform != "cpu")
+
     @property
     def windows(self) -> int:
         """The most windows in a batch."""
@@ -82,13 +92,13 @@ class Launcher:
     def __call__(self, program: Any, *arguments: Any) -> Any:
         return program(*arguments)
 
-    def zeros(self, shape: tuple[int, ...], device: Any) -> Any:
-        return jnp.zeros(shape, device=device)
+    def zeros(self, shape: tuple[int, ...], device: Any, dtype: str = "float32") -> Any:
+        return jnp.zeros(shape, dtype, device=device)
 
     def keep_pace(self, result: Any) -> None:
         # On a CPU a layer takes about a second, and waiting keeps progress and Ctrl-C prompt.
         # An accelerator must never wait for the host.
-        if result.device.platform == "cpu":
+        if next(iter(result.devices())).platform == "cpu":
             result.block_until_ready()
 
 
@@ -105,7 +115,7 @@ class Engine:
     ) -> None:
         self.network = network
         self.conditions = conditions
-        self.readout = readout
+        self.readout: Any = readout
         self.tiling = tiling
         self.launch = Launcher()
         #: Given up on all devices, once it fails on one.
@@ -159,8 +169,13 @@ class Engine:
             found.append(self.tables.in_layer(layer, conditions, windows))
         return found
 
+    @classmethod
+    def takes_functions(cls, anatomy: Anatomy) -> bool:
+        return True
+
     def computes(self, condition: Condition) -> bool:
-        return not condition.custom
+        is_at_hand = condition.function is not None and self.takes_functions(self.anatomy)
+        return is_at_hand or not condition.custom
 
     def _decode(
         self,

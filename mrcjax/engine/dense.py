@@ -16,7 +16,6 @@ from mrcjax.engine.tables import stacked
 from mrcjax.models.network import Network
 from mrcjax.prompts.windows import Window, pad
 from mrcjax.readouts.readout import Readout
-from mrcjax.zones.conditions import Condition
 from mrcjax.zones.masks import Hiding, Mask, Sides
 
 #: A whole pass keeps more alive than the fast engine's steps do, so its batches are smaller.
@@ -35,8 +34,7 @@ def decode_batch(
     """Only the mask varies in the inner `vmap`, so all before the attention is computed once."""
 
     def pair(ids: Array, roles: Array, target: Array, condition: Hiding | Mask) -> Array:
-        mask = condition.mask(Sides.square(roles))
-        return readout.read(network(ids, roles, mask.hidden, mask.rules), roles, target)
+        return readout.decode(network, ids, roles, condition.mask(Sides.square(roles)), target)
 
     return jax.vmap(jax.vmap(pair, (None, None, None, 0)))(ids, roles, targets, conditions)
 
@@ -47,9 +45,6 @@ class DenseEngine(Engine):
         live |= list(map(calls_a_function, self.conditions))
         live[0] = True
         return live * self.network.flops(len(window))
-
-    def computes(self, condition: Condition) -> bool:
-        return not condition.custom or condition.function is not None
 
     def _decode(
         self,

@@ -29,7 +29,8 @@ def custom_mask(
 ) -> Bool[np.ndarray, "layer head row col"]:
     assert condition.function
     # A function must see the same roles whatever spans the other conditions name.
-    own = dataclasses.replace(window, roles=window.roles & (~Role(0)).value)
+    own = dataclasses.replace(window, roles=window.roles & (~Role(0)).value, ids=window.ids.copy())
+    own.ids[window.prompt_length :] = 0  # the blanks stand for any answer
     mask = np.asarray(condition.function(own))
     shape = (anatomy.layers, anatomy.heads, len(window), len(window))
     if mask.dtype != bool:

@@ -42,27 +42,36 @@ def choose_engine(
     platform: str,
     seed: int = 0,
 ) -> Engine:
-    """The fast engine's savings need a stack of blocks, and conditions made of roles."""
-    can_be_fast = network.stack() and not any(each.function for each in conditions)
+    """The fast engine's savings need a stack of blocks."""
+    anatomy, has_function = network.anatomy, any(each.function for each in conditions)
+    can_be_fast = network.stack() and (FastEngine.takes_functions(anatomy) or not has_function)
     kind = FastEngine if can_be_fast and effort.engine == "fast" else DenseEngine
-    tiling = Tiling.suiting(platform, longest, effort.batch_tokens)
+    tiling = (Tiling.causal if anatomy.causal else Tiling.suiting)(
+        platform, longest, effort.batch_tokens
+    )
     return kind(network, conditions, readout, tiling, seed)
 
 
 class DevicePool:
-    """Each device has a copy of the weights, and threads that each decode windows of their own."""
+    """Each device has a copy of the weights, and threads that each decode windows of their own.
+
+    The devices work as one on a language model whose weights are split over them.
+    """
 
     def __init__(self, task: Task, conditions: Sequence[Condition], effort: Effort) -> None:
         self.task, self.conditions, self._effort = task, conditions, effort
         self._means: Means = {}
         self._taking_means = threading.Lock()
         self.engine = self._engine(effort)
-        streams = devices.streams()
-        each_device = [
-            (concurrent.futures.ThreadPoolExecutor(streams), jax.device_put(task.model.network, to))
-            for to in jax.local_devices()
+        network = task.model.network
+        if split := network.anatomy.causal and devices.split_weights(network, effort.shard_weights):
+            streams, places = 1, [split.state(network)]
+        else:
+            streams, places = devices.streams(), jax.local_devices()
+        self._streams = streams * [
+            (concurrent.futures.ThreadPoolExecutor(streams), jax.device_put(network, place))
+            for place in places
         ]
-        self._streams = each_device * streams
         self._stopped = threading.Event()
 
     def __enter__(self) -> Self:

@@ -2,17 +2,25 @@
 
 import dataclasses
 import functools
+import logging
 from collections.abc import Iterable, Iterator
+from typing import cast
 
 from mrcjax.data.examples import Dataset, Example
 from mrcjax.data.metrics import Metric, metric_for
 from mrcjax.data.spans import BUILT_IN
+from mrcjax.errors import InputError
+from mrcjax.files import PathLike
 from mrcjax.models.model import Model
+from mrcjax.prompts.filled import TemplatePrompt
 from mrcjax.prompts.pairs import Windowing
 from mrcjax.prompts.windows import Prompt, Window
 from mrcjax.readouts.readout import Readout
 from mrcjax.settings import Decoding
 from mrcjax.zones.anatomy import Anatomy
+
+_log = logging.getLogger(__name__)
+_MOST_NAMED = 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,14 +35,22 @@ class Task:
 
     @classmethod
     def of(
-        cls, model: Model, data: Dataset, windowing: Windowing, decoding: Decoding, seed: int = 0
+        cls,
+        model: Model,
+        data: Dataset,
+        windowing: Windowing,
+        decoding: Decoding,
+        seed: int = 0,
+        prompt: PathLike | None = None,
     ) -> "Task":
         """Settles the defaults that depend on the model or the data."""
         if decoding.no_answer is None:
             decoding = dataclasses.replace(decoding, no_answer=data.has_unanswerable)
         metric = metric_for(data.language, name=decoding.metric, no_answer=data.has_unanswerable)
         decoding = dataclasses.replace(decoding, metric=metric.name)
-        return cls(model, data, model.prompt(windowing).windowing, decoding, metric, seed)
+        model = model.with_prompt(prompt, decoding.no_answer_word if decoding.no_answer else None)
+        task = cls(model, data, model.prompt(windowing).windowing, decoding, metric, seed)
+        return dataclasses.replace(task, data=task._fitting_data()) if model.template else task
 
     @property
     def anatomy(self) -> Anatomy:
@@ -46,14 +62,48 @@ class Task:
 
     @functools.cached_property
     def readout(self) -> Readout:
-        return self.model.network.readout(self.decoding, self.metric)
+        return self.model.network.readout.of(self.decoding, self.metric, self.model.tokenizer)
 
     def windows(self, examples: Iterable[Example]) -> list[list[Window]]:
         return list(self.each_examples_windows(examples))
 
     def each_examples_windows(self, examples: Iterable[Example]) -> Iterator[list[Window]]:
         for own in self.prompt.windows(examples):
-            yield [dataclasses.replace(each, language=self.data.language) for each in own]
+            windows = map(self.readout.prepared, own)
+            yield [dataclasses.replace(each, language=self.data.language) for each in windows]
+
+    def _fitting_data(self) -> Dataset:
+        """A language model's prompt is never cut. With its answer, it fits or is left out."""
+        prompt, data = cast(TemplatePrompt, self.prompt), self.data
+        room = self.decoding.max_answer_length + len(self.decoding.no_answer_word.encode()) + 1
+        doubtful = [
+            each
+            for each in data.examples
+            if prompt.most_tokens(each) + room + len("".join(each.answers[:1]).encode())
+            > prompt.longest
+        ]
+        lengths = {w.example.id: len(w) for (w,) in self.each_examples_windows(doubtful)}
+        long = {name: length for name, length in lengths.items() if length > prompt.longest}
+        if not long:
+            return data
+        limit = (
+            f"with room for an answer, they are longer than the context of {prompt.longest} tokens"
+        )
+        named = ", ".join(f"{name!r} ({long[name]} tokens)" for name in list(long)[:_MOST_NAMED])
+        named += f" and {len(long) - _MOST_NAMED} more" * (len(long) > _MOST_NAMED)
+        if len(long) == len(data):
+            raise InputError(f"No prompt can be used: {limit}. They are {named}.")
+        _log.warning(
+            "%d of %d prompts are left out: %s. They are %s.", len(long), len(data), limit, named
+        )
+        return dataclasses.replace(
+            data,
+            examples=tuple(each for each in data.examples if each.id not in long),
+            skipped=(
+                *data.skipped,
+                *(f"{name}: {n} tokens do not fit" for name, n in long.items()),
+            ),
+        )
 
 
 def with_spans(anatomy: Anatomy, data: Dataset) -> Anatomy:

@@ -12,7 +12,7 @@ from mrcjax.estimator.screen import Screen, Sensitivity
 from mrcjax.models.network import Network
 from mrcjax.progress import Meter, Progress
 from mrcjax.prompts.windows import Window
-from mrcjax.readouts.readout import Readout
+from mrcjax.readouts.readout import OnePassReadout
 
 #: The weight of the bound beside the shift, and how steeply risk grows with both.
 #: They were fitted to DistilBERT's exact grid: see `docs/estimates.md`.
@@ -78,7 +78,7 @@ class Rater:
         return dict(zip(ids, self._pool.spread(work, costs), strict=True))
 
 
-def risk(readout: Readout, windows: Sequence[Sensitivity]) -> PerCondition:
+def risk(readout: OnePassReadout, windows: Sequence[Sensitivity]) -> PerCondition:
     """Σ √(metric change) × (push against the margin ÷ margin)^power, over the answer's margins."""
     total = np.zeros(len(windows[0].shift))
     for margin in readout.margins([each.contest for each in windows]):

@@ -22,7 +22,7 @@ from mrcjax.engine.tables import stacked
 from mrcjax.models.blocks import Block, Stack
 from mrcjax.models.network import Network
 from mrcjax.prompts.windows import Window, pad
-from mrcjax.readouts.readout import Readout
+from mrcjax.readouts.readout import OnePassReadout
 from mrcjax.zones.masks import Hiding
 
 States = Float[Array, "window token width"]
@@ -53,7 +53,7 @@ def _forward(block: Block, x: States, roles: Roles, trained: Hiding) -> States:
 
 
 @functools.partial(jax.jit, static_argnames="readout")
-def _candidates(head: Any, x: States, roles: Roles, readout: Readout) -> Any:
+def _candidates(head: Any, x: States, roles: Roles, readout: OnePassReadout) -> Any:
     return jax.vmap(lambda x, roles: readout.candidates(head(x), roles))(x, roles)
 
 

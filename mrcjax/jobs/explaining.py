@@ -42,6 +42,7 @@ def explain(
     *,
     sweep: Any = None,
     out: PathLike | None = None,
+    prompt: PathLike | None = None,
     windows: Windowing = Windowing(),
     decoding: Decoding = Decoding(),
     effort: Effort = Effort(),
@@ -59,22 +60,23 @@ def explain(
     path = None if out is None else page_path(out, "explain")
     data = Dataset("question", (example,), guess_language([passage]))
     decoding = dataclasses.replace(decoding, no_answer=bool(decoding.no_answer))
-    task = Task.of(as_model(model), data, windows, decoding)
-    anatomy, trained = task.model.anatomy, task.model.network.trained_mask
+    task = Task.of(as_model(model), data, windows, decoding, prompt=prompt)
+    anatomy, trained = task.anatomy, task.model.network.trained_mask
     conditions = list_conditions(_usual_sweep(anatomy) if sweep is None else sweep, anatomy)
     with DevicePool(task, conditions, effort) as pool:
         answered, drawn = _with_own_answer(pool, example)
         (cut,) = task.windows([answered])
         wanted = np.ones((1, len(conditions)), bool)
         rows = pool.rows([cut], wanted, Meter("Explaining", 1, progress).part(1)).to_pandas()
+    shown = task.readout.shown(cut[drawn])
     explanation = Explanation(
         model=task.model.name,
         anatomy=anatomy,
         trained_mask=trained.name if trained.parts else None,
-        window=cut[drawn],
+        window=shown,
         window_index=drawn,
         window_count=len(cut),
-        attention=_attention(task.model, cut[drawn]),
+        attention=_attention(task.model, shown),
         answers=_answers(conditions, rows),
     )
     if path is not None:
@@ -92,7 +94,7 @@ def _checked(noun: str, text: str) -> str:
 
 
 def _usual_sweep(anatomy: Anatomy) -> str:
-    offered = {"zones": True, "special": "special" in anatomy.zones, "layers": anatomy.layers > 1}
+    offered = {"zones": True, "special": "diagonal" in anatomy.zones, "layers": anatomy.layers > 1}
     return ",".join(name for name, applies in offered.items() if applies)
 
 

@@ -60,6 +60,7 @@ def prune_heads(
     limit: Positive[int] | None = None,
     seed: Seed = 0,
     pruning: Pruning = Pruning(),
+    prompt: PathLike | None = None,
     windows: Windowing = Windowing(),
     decoding: Decoding = Decoding(),
     effort: Effort = Effort(),
@@ -72,21 +73,23 @@ def prune_heads(
     whole, dataset = as_model(model), load_data(data)
     if "head" not in whole.anatomy.zones:
         raise InputError("This model has one attention and no heads, so there is nothing to prune.")
-    if decoding.no_answer is None:
-        decoding = dataclasses.replace(decoding, no_answer=dataset.has_unanswerable)
+    task = Task.of(whole, dataset, windows, decoding, seed, prompt)
+    whole, dataset = task.model, task.data
+    decoding = dataclasses.replace(decoding, no_answer=task.decoding.no_answer)
     guiding, held_out = _split(dataset, limit, seed, pruning.held_out)
     identity = flatten(
         model=whole.fingerprint,
         trained_mask=whole.network.trained_mask.to_json(),
         data=[guiding.fingerprint, held_out.fingerprint],
         precision=whole.network.precision,
+        **whole.prompt_identity,
         prune=pruning,
         windows=windows,
         decoding=decoding,
     )
     folder = job_folder(out, [whole.name, dataset.name, "prune"], identity)
     claim_folder(folder, PRUNING, identity, model=whole.name, data=dataset.name)
-    state_assumptions(Task.of(whole, dataset, windows, decoding), dataset.sample(limit, seed))
+    state_assumptions(task, dataset.sample(limit, seed))
 
     sweep = functools.partial(
         run_sweep, windows=windows, decoding=decoding, effort=effort, progress=progress

@@ -72,6 +72,7 @@ def run_sweep(
     seed: Seed = 0,
     budget: Budget = 1.0,
     out: PathLike | None = None,
+    prompt: PathLike | None = None,
     windows: Windowing = Windowing(),
     decoding: Decoding = Decoding(),
     effort: Effort = Effort(),
@@ -87,7 +88,7 @@ def run_sweep(
 
     >>> run_sweep(model, data, "grid", limit=200).results.nsmallest(5, "f1_delta")
     """
-    task = Task.of(as_model(model), load_data(data), windows, decoding, seed)
+    task = Task.of(as_model(model), load_data(data), windows, decoding, seed, prompt)
     choices: Any = {"window": window, "op": op, "factor": factor, "controls": controls}
     conditions = list_conditions(sweep, task.anatomy, layers, heads, zones, **choices)
     examples = task.data.sample(limit, seed)
@@ -136,13 +137,14 @@ def evaluate(
     *,
     limit: Positive[int] | None = None,
     seed: Seed = 0,
+    prompt: PathLike | None = None,
     windows: Windowing = Windowing(),
     decoding: Decoding = Decoding(),
     effort: Effort = Effort(),
     progress: Progress = silent,
 ) -> dict[str, Any]:
     """The model's `em` and `f1` in percent, on `n` examples."""
-    task = Task.of(as_model(model), load_data(data), windows, decoding)
+    task = Task.of(as_model(model), load_data(data), windows, decoding, seed, prompt)
     state_assumptions(task, examples := task.data.sample(limit, seed))
     return score_baseline(task, examples, effort, progress)
 
@@ -151,6 +153,7 @@ def _describe(task: Task, conditions: Sequence[Condition]) -> Header:
     model, data, trained = task.model, task.data, task.model.network.trained_mask
     mask, anatomy = trained.to_json() if trained.parts else None, model.anatomy
     shared = {"seed": task.seed, "precision": model.network.precision, "language": data.language}
+    shared |= model.prompt_identity
     return Header(
         identity=flatten(
             model=model.fingerprint,
@@ -168,7 +171,8 @@ def _describe(task: Task, conditions: Sequence[Condition]) -> Header:
             "decoding": vars(task.decoding),
         },
         model=ModelFacts(
-            model.name, model.family, anatomy.layers, anatomy.heads, mask, model.training
+            *(model.name, model.family, anatomy.layers, anatomy.heads),
+            *(mask, model.training, model.template.text if model.template else None),
         ),
         data=DataFacts(data.name, data.language, len(data), task.metric.name, len(data.skipped)),
         labels=Labels(model.name, data.name, trained.name if mask else "none"),

@@ -51,6 +51,14 @@ class Architecture:
     #: For each layer: the base of its rotary positions, and how far from itself a token attends.
     rotary_bases: tuple[float, ...] = ()
     radii: tuple[int, ...] = ()
+    causal: bool = False
+    rms_norm: bool = False
+    #: Where they are not `heads`, `width // heads` and `attention_bias`.
+    key_heads: Positive[int] | None = None
+    head_width: Positive[int] | None = None
+    mix_bias: bool | None = None
+    #: Each head's queries and keys pass through a norm.
+    head_norms: bool = False
 
     @property
     def marks_segments(self) -> bool:
@@ -61,12 +69,17 @@ class Architecture:
     @property
     def depth(self) -> int:
         """The width of one head."""
-        return self.width // self.heads
+        return self.head_width or self.width // self.heads
+
+    @property
+    def key_width(self) -> int:
+        """Of a token's keys, or of its values."""
+        return (self.key_heads or self.heads) * self.depth
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Family:
-    #: Stands before `ForQuestionAnswering` in transformers' class.
+    #: How transformers' classes begin.
     title: str
     #: Stands before the name of every weight but the head's.
     prefix: str
@@ -90,6 +103,8 @@ class Family:
     derive: Callable[[Entries, Entries], Entries] | None = None
     #: A subclass, where the family has fields of its own.
     architecture: Any = Architecture
+    #: Whether its layers' kernels are stored as `[outputs, inputs]`, as PyTorch's `Linear` has them.
+    outputs_first: bool = True
 
     def read(self, config: Entries) -> Architecture:
         for key, value in self.fixed.items():
@@ -102,7 +117,7 @@ class Family:
                 raise InputError(f"config.json has no {key}.")
         derived = self.derive(config, fields) if self.derive else {}
         shape = self.architecture(config["model_type"], **{**fields, **derived})
-        if shape.width % shape.heads:
+        if shape.width % shape.heads and not shape.head_width:
             sizes = f"{shape.heads} heads, which do not divide its width of {shape.width}"
             raise InputError(f"config.json has {sizes}.")
         if shape.positions <= shape.first_position:
@@ -110,6 +125,9 @@ class Family:
                 "config.json's max_position_embeddings leaves no position for a token."
             )
         return shape
+
+    def transposes(self, ours: str) -> bool:
+        return self.outputs_first and ours.endswith("kernel")
 
     def names(self, ours: str) -> tuple[str, ...]:
         """What a checkpoint calls one of the network's arrays."""

@@ -14,7 +14,7 @@ from mrcjax.data.examples import Example, all_cloze
 from mrcjax.data.vectors import read_vectors
 from mrcjax.errors import InputError
 from mrcjax.models.bidaf import BiDAFNetwork, Sizes
-from mrcjax.models.folder import VOCABULARY, refuse_unused, take_weight
+from mrcjax.models.folder import VOCABULARY, Shards, refuse_unused, take_weight
 from mrcjax.models.model import Model
 from mrcjax.models.network import Network, abstract, named_weights, with_weights
 from mrcjax.prompts.words import RESERVED, WordTokenizer, count_words, spelling_in
@@ -63,8 +63,8 @@ def describe(
     return Model(name, NAME, network, tokenizer, _LONGEST_WINDOW, files)
 
 
-def fill(model: Model, tensors: Mapping[str, np.ndarray], _: int | None) -> Network:
-    found, network = dict(tensors), model.network
+def fill(model: Model, shards: Shards, _: int | None) -> Network:
+    found, network = dict(collections.ChainMap(*shards)), model.network
     wanted = named_weights(network).items()
     filled = {name: take_weight(found, name, each.shape) for name, each in wanted}
     refuse_unused(found)

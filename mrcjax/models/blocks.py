@@ -44,9 +44,17 @@ class LayerNorm(nnx.LayerNorm):
         return super().__call__(x.astype(jnp.float32)).astype(x.dtype)
 
 
-def layer_norm(shape: Architecture, width: int | None = None) -> LayerNorm:
-    options: Any = {"epsilon": shape.epsilon, "use_bias": shape.norm_bias, "rngs": nnx.Rngs(0)}
-    return LayerNorm(width or shape.width, use_fast_variance=False, **options)
+class RMSNorm(nnx.RMSNorm):
+    def __call__(self, x: Array) -> Array:  # type: ignore[override]
+        return super().__call__(x.astype(jnp.float32)).astype(x.dtype)
+
+
+def layer_norm(shape: Architecture, width: int | None = None) -> LayerNorm | RMSNorm:
+    options: Any = {"epsilon": shape.epsilon, "rngs": nnx.Rngs(0)}
+    if shape.rms_norm:
+        return RMSNorm(width or shape.width, **options)
+    options |= {"use_bias": shape.norm_bias, "use_fast_variance": False}
+    return LayerNorm(width or shape.width, **options)
 
 
 class Place(NamedTuple):
@@ -68,8 +76,12 @@ class Block(nnx.Module):
     def __init__(self, shape: Architecture, precision: str, index: int) -> None:
         self.shape, self.precision, self.place = shape, precision, nnx.data(Place())
         activation(shape.activation)  # an unknown one is refused before any weights are read
-        self.qkv = Linear(shape.width, 3 * shape.width, precision, shape.attention_bias)
-        self.out = Linear(shape.width, shape.width, precision, shape.attention_bias)
+        heads = shape.heads * shape.depth
+        self.qkv = Linear(shape.width, heads + 2 * shape.key_width, precision, shape.attention_bias)
+        mix_bias = shape.attention_bias if shape.mix_bias is None else shape.mix_bias
+        self.out = Linear(heads, shape.width, precision, mix_bias)
+        if shape.head_norms:
+            self.query_norm, self.key_norm = (layer_norm(shape, shape.depth) for _ in range(2))
         inner = shape.inner_width
         self.up = Linear(shape.width, inner * (1 + shape.gated), precision, shape.feed_bias)
         self.down = Linear(inner, shape.width, precision, shape.feed_bias)
@@ -82,21 +94,38 @@ class Block(nnx.Module):
         return block
 
     def project(self, x: States, positions: Int[Array, " token"]) -> Projections:
-        x = self.attention_norm(x) if self.shape.pre_norm and self.attention_norm else x
-        qkv = self.qkv(x).reshape(len(x), 3, self.shape.heads, -1)
+        """Each head has a copy of the keys and values that it shares."""
+        query, *shared = self.project_grouped(x, positions)
+        copies = (each.repeat(self.shape.heads // each.shape[1], 1) for each in shared)
+        return jnp.stack([query, *copies], 1)
+
+    def project_grouped(
+        self, x: States, positions: Int[Array, " token"]
+    ) -> tuple[Outputs, Float[Array, "token group depth"], Float[Array, "token group depth"]]:
+        shape = self.shape
+        x = self.attention_norm(x) if shape.pre_norm and self.attention_norm else x
+        cuts = [shape.heads, shape.heads + (shape.key_heads or shape.heads)]
+        query, key, value = jnp.split(self.qkv(x).reshape(len(x), -1, shape.depth), cuts, 1)
+        if shape.head_norms:
+            query, key = self.query_norm(query), self.key_norm(key)
         if self.place.frequencies is None:
-            return qkv
-        angles = positions[:, None, None, None] * self.place.frequencies
-        cos, sin, (a, b) = jnp.cos(angles), jnp.sin(angles), jnp.split(qkv[:, :2], 2, -1)
-        rotated = jnp.concatenate([a * cos - b * sin, b * cos + a * sin], -1)
-        return jnp.concatenate([rotated.astype(qkv.dtype), qkv[:, 2:]], 1)
+            return query, key, value
+        angles = positions[:, None, None] * self.place.frequencies
+        cos, sin = jnp.cos(angles), jnp.sin(angles)
+
+        def rotated(vectors: Array) -> Array:
+            a, b = jnp.split(vectors, 2, -1)
+            return jnp.concatenate([a * cos - b * sin, b * cos + a * sin], -1).astype(value.dtype)
+
+        return rotated(query), rotated(key), value
 
     def attention(self, noise: Noise = QUIET) -> Attention:
         """Made once for many windows."""
-        return Attention(self.precision, self.shape.attention_dropout, self.place.radius)
+        shape, radius = self.shape, self.place.radius
+        return Attention(self.precision, shape.attention_dropout, radius, causal=shape.causal)
 
     def mix(self, x: States, outputs: Outputs, noise: Noise = QUIET) -> States:
-        return x + noise.drop(self.out(outputs.reshape(x.shape)), self.shape.mix_dropout)
+        return x + noise.drop(self.out(outputs.reshape(len(x), -1)), self.shape.mix_dropout)
 
     def mix_head(self, output: Float[Array, "token depth"], head: Int[Array, ""]) -> States:
         """What one head's output adds in `mix`."""
@@ -124,11 +153,11 @@ class Block(nnx.Module):
 
     def flops(self, length: Any) -> dict[str, Any]:
         """The arithmetic of each step, for one row of a window of that length."""
-        width = float(self.shape.width)
+        width, heads = float(self.shape.width), self.shape.heads * self.shape.depth
         return {
-            "project": 6 * width**2,
-            "attend": 4 * width * length,
-            "mix": 2 * width**2,
+            "project": 2 * width * (heads + 2 * self.shape.key_width),
+            "attend": 4.0 * heads * length,
+            "mix": 2 * width * heads,
             "feed": (6 if self.shape.gated else 4) * width * self.shape.inner_width,
         }
 

@@ -20,7 +20,10 @@ from mrcjax.values import from_record
 
 RECORD = "mrcjax.json"
 VOCABULARY = "vocabulary.json"
-SMALL_FILES = ("config.json", VOCABULARY, *TOKENIZER_FILES)
+GENERATION = "generation_config.json"
+SMALL_FILES = ("config.json", GENERATION, VOCABULARY, *TOKENIZER_FILES)
+#: Arrays by name, for each file of a checkpoint.
+Shards = Iterable[dict[str, np.ndarray]]
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 _DTYPES = {"F64": "f8", "F32": "f4", "F16": "f2", "BF16": "bfloat16"}
 _ADAPTER = "adapter_config.json"
@@ -149,17 +152,15 @@ def read_small_files(folder: epath.Path) -> dict[str, bytes]:
     return {name: (folder / name).read_bytes() for name in SMALL_FILES if (folder / name).exists()}
 
 
-def read_tensors(folder: epath.Path) -> dict[str, np.ndarray]:
-    """The folder's floating-point arrays, from one file or several."""
+def read_shards(folder: epath.Path) -> Shards:
+    """The folder's floating-point arrays, one file at a time."""
     files = _weight_files(folder)
     if not files:
         raise InputError(f"There are no weights: neither {' nor '.join(_WEIGHTS)}.")
-    tensors: dict[str, np.ndarray] = {}
     for file in files:
         if not file.exists() or file.is_dir():
             raise InputError(f"{file.name} is missing, though the index of the weights names it.")
-        tensors |= _read_safetensors(file) if file.suffix == ".safetensors" else _read_pickle(file)
-    return tensors
+    return (_read_safetensors(f) if f.suffix == ".safetensors" else _read_pickle(f) for f in files)
 
 
 def take_weight(tensors: dict[str, np.ndarray], name: str, shape: tuple[int, ...]) -> np.ndarray:
@@ -204,7 +205,7 @@ def _read_safetensors(file: epath.Path) -> dict[str, np.ndarray]:
     }
 
 
-def _read_pickle(file: epath.Path) -> Mapping[str, np.ndarray]:
+def _read_pickle(file: epath.Path) -> dict[str, np.ndarray]:
     if importlib.util.find_spec("torch") is None:
         raise InputError(
             f"The weights are in {file.name}, which only PyTorch reads. Install PyTorch, or have "

@@ -8,17 +8,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
-import numpy as np
 from etils import epath
 
 from mrcjax.data.examples import Example
 from mrcjax.errors import InputError, check_choice
 from mrcjax.files import PathLike, read_json, read_versioned
-from mrcjax.models import bidaf_model, in_memory, pretrained
+from mrcjax.models import bidaf_model, in_memory, language_loading, pretrained
 from mrcjax.models.arithmetic import PRECISIONS
 from mrcjax.models.families import FAMILIES
-from mrcjax.models.folder import RECORD, find_folder, read_small_files, read_tensors
+from mrcjax.models.folder import RECORD, Shards, find_folder, read_shards, read_small_files
 from mrcjax.models.in_memory import TransformersModel, TransformersTokenizer
+from mrcjax.models.language_families import LANGUAGE_FAMILIES
 from mrcjax.models.model import FORMAT, Model, ModelRecord
 from mrcjax.settings import BiDAF
 from mrcjax.values import checked, checks_arguments, from_record
@@ -30,7 +30,8 @@ ModelSource = Model | PathLike | TransformersModel
 
 def _loaders() -> dict[str, types.ModuleType]:
     """By the `model_type` of `config.json`, the module whose `describe` and `fill` read it."""
-    return dict.fromkeys(FAMILIES, pretrained) | {bidaf_model.NAME: bidaf_model}
+    language = dict.fromkeys(LANGUAGE_FAMILIES, language_loading)
+    return dict.fromkeys(FAMILIES, pretrained) | language | {bidaf_model.NAME: bidaf_model}
 
 
 @checks_arguments
@@ -82,7 +83,7 @@ def load_weights(described: Model, new_head_seed: int | None = None) -> Model:
         return described
     folder = find_folder(described.name, weights=True)
     with _naming(described.name):
-        return _fill(described, read_tensors(folder), new_head_seed)
+        return _fill(described, read_shards(folder), new_head_seed)
 
 
 def describe_start(
@@ -95,10 +96,13 @@ def describe_start(
 ) -> Model:
     """The model that training on those examples starts from."""
     if not isinstance(name, str | os.PathLike):
-        return _copy(name, None, precision, segment_ids, seed)
-    if os.fspath(name) == bidaf_model.NAME:
-        return bidaf_model.new_bidaf(examples, bidaf, seed, _settle(precision))
-    return describe_model(name, precision, segment_ids)
+        model = _copy(name, None, precision, segment_ids, seed)
+    elif os.fspath(name) == bidaf_model.NAME:
+        model = bidaf_model.new_bidaf(examples, bidaf, seed, _settle(precision))
+    else:
+        model = describe_model(name, precision, segment_ids)
+    model.check_trainable()
+    return model
 
 
 def _describe(
@@ -141,8 +145,8 @@ def _read_record(folder: epath.Path) -> ModelRecord | None:
     return from_record(ModelRecord, stored, path, ignore_unknown=True)
 
 
-def _fill(described: Model, tensors: Mapping[str, np.ndarray], new_head_seed: int | None) -> Model:
-    network = _loaders()[described.family].fill(described, tensors, new_head_seed)
+def _fill(described: Model, shards: Shards, new_head_seed: int | None) -> Model:
+    network = _loaders()[described.family].fill(described, shards, new_head_seed)
     return dataclasses.replace(described, network=network)
 
 
@@ -162,7 +166,7 @@ def _copy(
         files = in_memory.files_of(tokenizer)
     model = _describe(name, config, files, record, _settle(precision), segment_ids)
     with _naming(name):
-        model = _fill(model, in_memory.tensors_of(theirs), new_head_seed)
+        model = _fill(model, [in_memory.tensors_of(theirs)], new_head_seed)
     # Its weights may have changed since a recorded training.
     return dataclasses.replace(model, training=None)
 

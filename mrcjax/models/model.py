@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import hashlib
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -17,7 +17,10 @@ from mrcjax.files import PathLike, as_path, write_json, write_whole
 from mrcjax.identity import digest
 from mrcjax.models.folder import RECORD
 from mrcjax.models.network import Network, named_weights
+from mrcjax.prompts.filled import TemplatePrompt
 from mrcjax.prompts.pairs import PairPrompt, Windowing
+from mrcjax.prompts.template import CHAT, Template, chat_message, default_template, read_template
+from mrcjax.prompts.text_tokenizer import TextTokenizer
 from mrcjax.prompts.windows import Tokenizer, Window
 from mrcjax.values import checked
 from mrcjax.zones.anatomy import Anatomy
@@ -62,26 +65,65 @@ class Model:
     departures: tuple[str, ...] = ()
     #: The tokens in a window unless more are asked for, where that is not `max_length`.
     usual_length: int | None = None
+    #: A language model's.
+    template: Template | None = None
 
     def __repr__(self) -> str:
         return f"Model({self.name!r}, {self.anatomy.layers} layers × {self.anatomy.heads} heads)"
 
     @property
     def anatomy(self) -> Anatomy:
-        return self.network.anatomy
+        anatomy, empty = self.network.anatomy, self.template and self.template.empty_zone
+        return dataclasses.replace(anatomy, zones=tuple(z for z in anatomy.zones if z != empty))
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """Depends on what the model computes, not on its name or its files' form."""
+        """Depends on what the model computes, not on its name, its prompt or its files' form."""
         content = hashlib.sha256()
         for array in named_weights(self.network).values():
-            content.update(np.ascontiguousarray(array).data)
+            content.update(np.ascontiguousarray(array).view(np.uint8).data)
         words = sorted(self.tokenizer.vocabulary.items()), self.tokenizer(_PROBE).ids.tolist()
         settings = self.network.settings()
         return digest([content.hexdigest(), self.family, settings, words, *self.departures])
 
-    def prompt(self, windowing: Windowing) -> PairPrompt:
-        return PairPrompt(self.tokenizer, windowing.within(self.max_length, self.usual_length))
+    def prompt(self, windowing: Windowing) -> PairPrompt | TemplatePrompt:
+        settled = windowing.within(self.max_length, self.usual_length)
+        if self.template is None:
+            return PairPrompt(self.tokenizer, settled)
+        return TemplatePrompt(cast(TextTokenizer, self.tokenizer), self.template, settled)
+
+    def with_prompt(self, prompt: PathLike | None, no_answer_word: str | None = None) -> "Model":
+        """A language model with another template: a file, its text, or `"chat"`.
+
+        With a `no_answer_word`, the default template and the chat's ask for that word.
+        """
+        if self.template is None:
+            if prompt is not None:
+                raise InputError(f"A prompt is for a language model, and {self.name} is none.")
+            return self
+        if prompt is None:
+            is_own = self.template != default_template(None)
+            template = self.template if is_own else default_template(no_answer_word)
+        elif prompt == CHAT:
+            text = cast(TextTokenizer, self.tokenizer).chat(chat_message(no_answer_word))
+            template = Template(text, is_chat=True)
+        else:
+            template = read_template(prompt)
+        return self if template == self.template else dataclasses.replace(self, template=template)
+
+    @property
+    def prompt_identity(self) -> dict[str, Any]:
+        """What a job's identity holds of the template."""
+        if self.template is None:
+            return {}
+        return {"prompt": self.template.text, **({"chat": True} if self.template.is_chat else {})}
+
+    def check_trainable(self) -> None:
+        if self.template:
+            raise InputError(
+                f"{self.name} is a language model, and mrcjax trains only encoders and BiDAF. "
+                "Sweep it as it is, or fine-tune it elsewhere and give that folder as --model."
+            )
 
     def windows(self, example: Example, windowing: Windowing | None = None) -> list[Window]:
         """What the network reads of an example."""
@@ -106,6 +148,8 @@ class Model:
         added = parse_condition(mask, self.anatomy)
         if any(part.operation.op != "hide" for part in added.parts):
             raise InputError(f"The mask {added.name!r} cannot be trained with: it does not hide.")
+        if self.template and any(part.operation.size for part in added.parts):
+            raise InputError(f"A language model cannot keep the ranked mask {added.name!r}.")
         if added.function or added.needs_answer:
             raise InputError(
                 f"The mask {added.name!r} cannot be trained with: a saved model can neither hold "

@@ -13,7 +13,6 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, UInt32
 from mrcjax.models.arithmetic import QUIET, Noise
 from mrcjax.models.attention import Masks
 from mrcjax.models.blocks import Stack
-from mrcjax.readouts.readout import Readout
 from mrcjax.readouts.spans import SpanReadout
 from mrcjax.zones.anatomy import Anatomy
 from mrcjax.zones.conditions import Condition
@@ -54,8 +53,8 @@ class Network(nnx.Module):
     cpu_microbatch_tokens: int = 900
     #: By optimizer, where the recipe's default rate, which is a pretrained encoder's, will not do.
     learning_rates: ClassVar[Mapping[str, float]] = {}
-    #: What its logits mean.
-    readout: ClassVar[type[Readout]] = SpanReadout
+    #: What its logits mean: a subclass of `Readout`.
+    readout: ClassVar[Any] = SpanReadout
 
     def __call__(
         self,

@@ -1,10 +1,11 @@
 """A Hugging Face checkpoint's files → an encoder."""
 
+import collections
 import dataclasses
 import json
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -13,9 +14,10 @@ from mrcjax.errors import InputError
 from mrcjax.models.architecture import Family
 from mrcjax.models.encoder_input import read_input
 from mrcjax.models.families import FAMILIES
-from mrcjax.models.folder import refuse_unused, take_weight
+from mrcjax.models.folder import Shards, refuse_unused, take_weight
 from mrcjax.models.model import Model
 from mrcjax.models.network import Network, abstract, named_weights, with_weights
+from mrcjax.models.transformer import Transformer
 from mrcjax.values import checked
 
 _NEW_WEIGHTS_DEVIATION = 0.02
@@ -75,10 +77,11 @@ def sized_encoder(name: str, layers: int, width: int, heads: int, precision: str
     return describe(name, config, {"vocab.txt": "\n".join(words).encode()}, precision)
 
 
-def fill(model: Model, tensors: Mapping[str, np.ndarray], new_head_seed: int | None) -> Network:
+def fill(model: Model, shards: Shards, new_head_seed: int | None) -> Network:
     """Every weight must be there, except a QA head that `new_head_seed` allows to be made."""
-    family, shapes = FAMILIES[model.family], named_weights(model.network)
-    found = {_usual_name(name, family.prefix): array for name, array in tensors.items()}
+    network, tensors = cast(Transformer, model.network), collections.ChainMap(*shards)
+    family, shapes = network.family, named_weights(network)
+    found = {usual_name(name, family.prefix): array for name, array in tensors.items()}
     *_, last = family.head.values()
     # Under a name that other tasks' heads have too, only the config can tell whose it is.
     if _HARMLESS.match(f"{last}.") and f"{last}.weight" in found and not model.is_fine_tuned:
@@ -93,13 +96,11 @@ def fill(model: Model, tensors: Mapping[str, np.ndarray], new_head_seed: int | N
         found = _new_head(family, shapes, new_head_seed) | found
     weights = {}
     for ours, wanted in shapes.items():
-        names = [_usual_name(name, family.prefix) for name in family.names(ours)]
-        is_kernel = ours.endswith("kernel")
-        rows, *rest = wanted.shape[::-1] if is_kernel else wanted.shape
-        parts = [take_weight(found, name, (rows // len(names), *rest)) for name in names]
+        stored = network.stored_shapes(ours, wanted.shape).items()
+        parts = [take_weight(found, usual_name(n, family.prefix), shape) for n, shape in stored]
         joined = np.concatenate(parts, dtype=np.float32) if len(parts) > 1 else parts[0]
         array = jax.device_put(joined.astype(np.float32, copy=False))
-        weights[ours] = array.T if is_kernel else array
+        weights[ours] = array.T if family.transposes(ours) else array
     # A new head replaces whatever stood on the encoder.
     read = {name.partition(".")[0] for name in given - found.keys()}
     left = (name for name in found if has_head or name.partition(".")[0] in read)
@@ -123,6 +124,6 @@ def _new_head(family: Family, shapes: Mapping[str, Any], seed: int | None) -> di
     return head
 
 
-def _usual_name(name: str, prefix: str) -> str:
+def usual_name(name: str, prefix: str) -> str:
     name = re.sub(rf"^(module\.|_orig_mod\.)*({prefix}\.)?", "", name)
     return re.sub(r"\.beta$", ".bias", re.sub(r"\.gamma$", ".weight", name))

@@ -21,7 +21,10 @@ from mrcjax.values import checked
 WHOLE, SETTINGS, ADDED = "tokenizer.json", "tokenizer_config.json", "added_tokens.json"
 _SENTENCEPIECE = ("spiece.model", "sentencepiece.bpe.model", "spm.model")
 VOCABULARY_FILES = (WHOLE, "vocab.txt", "vocab.json", *_SENTENCEPIECE)
-TOKENIZER_FILES = (*VOCABULARY_FILES, SETTINGS, ADDED, "merges.txt", "special_tokens_map.json")
+TOKENIZER_FILES = (
+    *(*VOCABULARY_FILES, SETTINGS, ADDED),
+    *("merges.txt", "special_tokens_map.json", "chat_template.jinja"),
+)
 #: The class that takes `tokenizer.json` as it is, and its name before transformers 5.
 GENERIC, _OLD_GENERIC = "TokenizersBackend", "PreTrainedTokenizer"
 #: Settings of how text is split. Where one is given, it overrules `tokenizer.json`.
@@ -58,11 +61,28 @@ def open_tokenizer(files: Mapping[str, bytes], usual: str, named: str | None, ro
     `rows` is how many tokens the model has vectors for. Unlike `AutoTokenizer`, this imports no
     PyTorch, and takes no other class in place of one that it cannot load.
     """
+    with _reading(files):
+        return _open(files, usual, named, rows)
+
+
+def open_as_saved(files: Mapping[str, bytes], usual: str) -> Any:
+    """transformers' tokenizer for a language model. `tokenizer.json` decides how text is split."""
+    with _reading(files):
+        settings = read_settings(files)
+        named = (settings.get("tokenizer_class") or usual).removesuffix("Fast")
+        theirs = _load(_find_class(GENERIC if WHOLE in files else named, settings), files)
+        if theirs.backend_tokenizer.get_vocab_size(with_added_tokens=False) == 0:
+            raise InputError(f"There is no {WHOLE}, nor a vocabulary for {named}. {_REMEDY}")
+        return theirs
+
+
+@contextlib.contextmanager
+def _reading(files: Mapping[str, bytes]) -> Iterator[None]:
     if not files.keys() & VOCABULARY_FILES:
         raise InputError(f"There is no {WHOLE}, nor any other file of a vocabulary. {_REMEDY}")
     try:
         with _quiet():
-            return _open(files, usual, named, rows)
+            yield
     except InputError:
         raise
     except Exception as error:  # `tokenizers` raises the bare base class

@@ -3,19 +3,21 @@
 import abc
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Array, Float, Int, UInt32
 
 from mrcjax.data.examples import Example
 from mrcjax.data.metrics import Metric
-from mrcjax.prompts.windows import Role, Tokenizer, Window
+from mrcjax.errors import InputError
+from mrcjax.prompts.windows import Role, Tokenizer, Window, is_longer
 from mrcjax.settings import Decoding
+from mrcjax.zones.masks import Mask
 
 Logits = Float[Array, "token logit"]
 Roles = UInt32[Array, " token"]
-#: What `read` gave for an example's windows.
+#: The readings of an example's windows.
 Found = Float[np.ndarray, "window condition field"]
 
 
@@ -32,10 +34,17 @@ class Margin(NamedTuple):
 class Readout(abc.ABC):
     """It holds no arrays, so compiled programs take it as a static argument."""
 
-    #: How many numbers `read` gives.
-    fields: ClassVar[int]
     decoding: Decoding
     metric: Metric
+
+    @classmethod
+    def of(cls, decoding: Decoding, metric: Metric, tokenizer: Any) -> Self:
+        return cls(decoding, metric)
+
+    @property
+    @abc.abstractmethod
+    def fields(self) -> int:
+        """How many numbers a reading has."""
 
     @property
     @abc.abstractmethod
@@ -46,13 +55,32 @@ class Readout(abc.ABC):
     def caveats(self, examples: Sequence[Example], tokenizer: Tokenizer) -> dict[str, list[str]]:
         """Why a gold answer cannot be given, with the ids of the examples concerned."""
 
-    @abc.abstractmethod
-    def target(self, window: Window) -> Int[np.ndarray, " target"]:
-        """The gold answer, as `read` takes it."""
+    def too_long(self, examples: Sequence[Example], tokenizer: Tokenizer) -> list[str]:
+        """The ids of those whose gold answers all have more tokens than an answer may."""
+        most = self.decoding.max_answer_length
+        return [
+            each.id
+            for each in examples
+            if each.answers and all(is_longer(f" {gold}", most, tokenizer) for gold in each.answers)
+        ]
+
+    def prepared(self, window: Window) -> Window:
+        """A prompt's window, as the engines take it."""
+        return window
+
+    def shown(self, window: Window) -> Window:
+        """Such a window, as `explain` draws it."""
+        return window
 
     @abc.abstractmethod
-    def read(self, logits: Logits, roles: Roles, target: Array) -> Float[Array, " field"]:
-        """All that leaves the device for one window under one condition."""
+    def target(self, window: Window) -> Int[np.ndarray, " target"]:
+        """The gold answer, as `decode` takes it."""
+
+    @abc.abstractmethod
+    def decode(
+        self, network: Any, ids: Array, roles: Roles, mask: Mask, target: Array
+    ) -> Float[Array, " field"]:
+        """One window's reading under one condition, by whole forward passes."""
 
     @abc.abstractmethod
     def answers(self, windows: Sequence[Window], found: Found) -> dict[str, np.ndarray]:
@@ -61,6 +89,19 @@ class Readout(abc.ABC):
     @abc.abstractmethod
     def as_gold(self, windows: Sequence[Window], found: Found) -> tuple[Example, int]:
         """The example with the first condition's answer as its gold one, and its window."""
+
+
+class OnePassReadout(Readout):
+    """Finds the answer in the logits of one forward pass. Training and the screen need that."""
+
+    @abc.abstractmethod
+    def read(self, logits: Logits, roles: Roles, target: Array) -> Float[Array, " field"]:
+        """All that leaves the device for one window under one condition."""
+
+    def decode(
+        self, network: Any, ids: Array, roles: Roles, mask: Mask, target: Array
+    ) -> Float[Array, " field"]:
+        return self.read(network(ids, roles, mask.hidden, mask.rules), roles, target)
 
     @staticmethod
     @abc.abstractmethod
@@ -89,3 +130,10 @@ class Readout(abc.ABC):
     @abc.abstractmethod
     def margins(self, contests: Sequence[Any]) -> Iterator[Margin]:
         """Over an example's windows: each way in which its answer could give way to another."""
+
+
+def refuse_nan(scores: np.ndarray, example: Example) -> None:
+    if np.isnan(scores).any():
+        raise InputError(
+            f"The model gives NaN on question {example.id!r}. Try --precision float32."
+        )

@@ -13,14 +13,13 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from mrcjax.data.examples import Example
-from mrcjax.errors import InputError
-from mrcjax.prompts.windows import Role, Tokenizer, Window, has_role, is_longer
+from mrcjax.prompts.windows import Role, Tokenizer, Window, has_role
 from mrcjax.readouts import span_rivals
-from mrcjax.readouts.readout import Found, Logits, Margin, Readout, Roles
+from mrcjax.readouts.readout import Found, Logits, Margin, OnePassReadout, Roles, refuse_nan
 from mrcjax.zones.masks import VERY_LOW
 
 
-class SpanReadout(Readout):
+class SpanReadout(OnePassReadout):
     #: Start, end, score, the score of "no answer", and the gold log-probability.
     fields = 5
 
@@ -30,11 +29,7 @@ class SpanReadout(Readout):
 
     def caveats(self, examples: Sequence[Example], tokenizer: Tokenizer) -> dict[str, list[str]]:
         most = self.decoding.max_answer_length
-        long = [
-            each.id
-            for each in examples
-            if each.answers and all(is_longer(f" {gold}", most, tokenizer) for gold in each.answers)
-        ]
+        long = self.too_long(examples, tokenizer)
         return {
             f"no gold answer fits a span of {most} tokens (see decoding.max_answer_length)": long
         }
@@ -65,10 +60,7 @@ class SpanReadout(Readout):
     def answers(self, windows: Sequence[Window], found: Found) -> dict[str, np.ndarray]:
         example = windows[0].example
         starts, ends, scores, no_answer_scores, gold_logprobs = np.moveaxis(found, -1, 0)
-        if np.isnan(scores).any():
-            raise InputError(
-                f"The model gives NaN on question {example.id!r}. Try --precision float32."
-            )
+        refuse_nan(scores, example)
         best = scores.argmax(0), np.arange(scores.shape[1])
         score = scores[best]
         places = np.where(score < VERY_LOW / 2, -1, [best[0], starts[best], ends[best]]).astype(int)

@@ -95,8 +95,8 @@ class _Compiler(Launcher):
             lambda each: np.broadcast_to(np.zeros((), each.dtype), each.shape), results
         )
 
-    def zeros(self, shape: tuple[int, ...], device: Any) -> Any:
-        array = np.broadcast_to(np.float32(0), shape)
+    def zeros(self, shape: tuple[int, ...], device: Any, dtype: str = "float32") -> Any:
+        array = np.broadcast_to(np.zeros((), dtype), shape)
         self.held += array.nbytes
         return array
 

@@ -110,7 +110,7 @@ def test_a_users_fault_is_named_before_any_weights_are_read(
     (tmp_path / "misspelt.py").write_text(
         "def get_config():\n    return {'train': {'learning_rat': 1}}"
     )
-    monkeypatch.setattr(loading, "read_tensors", pytest.fail)
+    monkeypatch.setattr(loading, "read_shards", pytest.fail)
     verb, *rest = words.split()
     ended = cli(verb, "--model", tiny_folder, *rest)
     assert (ended.status, ended.out) == (2, "")

@@ -6,16 +6,17 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
 from mrcjax.engine.base import Engine, Tick, Watch
+from mrcjax.engine.fast.causal import Causal
 from mrcjax.engine.fast.packed import Packed
 from mrcjax.engine.fast.padded import Padded
-from mrcjax.engine.fast.traversal import Layout, traverse
+from mrcjax.engine.fast.traversal import Layout
 from mrcjax.models.network import Network
-from mrcjax.prompts.windows import Window, has_role
+from mrcjax.prompts.windows import Window
+from mrcjax.zones.anatomy import Anatomy
 
 
 class FastEngine(Engine):
@@ -23,25 +24,23 @@ class FastEngine(Engine):
     def _stack(self) -> Any:
         return self.network.stack()
 
+    @property
+    def _kind(self) -> type[Causal | Packed | Padded]:
+        """Of layout: which rows are computed, and how they lie on the device."""
+        return Causal if self.anatomy.causal else Padded if self.tiling.padded else Packed
+
     @functools.cached_property
-    def _layouts(self) -> dict[tuple[int, int], Layout]:
+    def _layouts(self) -> dict[tuple[int, int], Causal | Layout]:
         """By thread and copy of the network. They hold the engine weakly, to be freed with it."""
         return {}
 
+    @classmethod
+    def takes_functions(cls, anatomy: Anatomy) -> bool:
+        """An encoder's savings go by the roles of the rows."""
+        return anatomy.causal
+
     def flops(self, window: Window) -> Float[np.ndarray, " condition"]:
-        length = len(window)
-        cost = self._stack.blocks[0].flops(length)
-        reach = self.reach(window)
-        kinds, counts = np.unique(self.tables.marked(window).roles, return_counts=True)
-        changed = (reach.rows[:, None] & kinds != 0) @ counts
-        later = self.anatomy.layers - 1 - reach.layer
-        unread = length - counts @ has_role(kinds, self.readout.rows)
-        first = reach.heads.mean(1) * (cost["attend"] + cost["mix"]) * length
-        rest = later * length * sum(cost.values()) - (length - changed) * cost["project"]
-        rest -= unread * (cost["mix"] + cost["feed"])
-        flops = first + changed * cost["feed"] + np.where(later > 0, rest, 0)
-        flops[0] = self.network.flops(length)
-        return flops
+        return self._kind.flops(self, self._stack, window)
 
     def _decode(
         self,
@@ -51,16 +50,9 @@ class FastEngine(Engine):
         tick: Tick,
         watch: Watch | None,
     ) -> Float[np.ndarray, "window condition field"]:
-        key, kind = (threading.get_ident(), id(network)), Padded if self.tiling.padded else Packed
+        key = threading.get_ident(), id(network)
         # Taken out while in use: after an error, some of its arrays have been given away.
-        layout = self._layouts.pop(key, None) or kind(weakref.proxy(self), network)
-        baselines, branches = traverse(layout, windows, wanted, tick, watch)
+        layout = self._layouts.pop(key, None) or self._kind(weakref.proxy(self), network)
+        found = layout.decode(windows, wanted, tick, watch)
         self._layouts[key] = layout
-        # Only now is anything waited for, so an accelerator has had its work queued all along.
-        baselines, branches = jax.device_get((baselines, branches))
-        found = np.zeros((*wanted.shape, self.readout.fields), np.float32)
-        for chosen, readings in baselines:
-            found[chosen] = readings[: len(chosen), None]
-        for (chosen, conditions), readings in branches:
-            found[chosen, conditions] = readings[: len(chosen)]
         return found

@@ -15,7 +15,7 @@ from jaxtyping import Array, Bool, Float, Int, UInt32
 from mrcjax.engine.base import Tiling
 from mrcjax.engine.fast.packing import Rows, Segments
 from mrcjax.models.blocks import Block
-from mrcjax.readouts.readout import Readout
+from mrcjax.readouts.readout import OnePassReadout
 from mrcjax.zones.masks import Hiding
 
 States = Float[Array, "token width"]
@@ -190,7 +190,7 @@ def read(
     roles: UInt32[Array, " token"],
     segments: Segments,
     targets: Int[Array, "segment target"],
-    readout: Readout,
+    readout: OnePassReadout,
     tiling: Tiling,
 ) -> Float[Array, "segment field"]:
     logits = jnp.zeros(jax.eval_shape(lambda: head(x)).shape)

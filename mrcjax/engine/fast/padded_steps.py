@@ -15,7 +15,7 @@ from jaxtyping import Array, Float, Int, UInt32
 
 from mrcjax.engine.fused import Kernel, Outputs, Projections, Roles
 from mrcjax.models.blocks import Block
-from mrcjax.readouts.readout import Readout
+from mrcjax.readouts.readout import OnePassReadout
 from mrcjax.zones.masks import Hiding
 
 States = Float[Array, "window token width"]
@@ -146,7 +146,9 @@ def layer(
 
 
 @functools.partial(jax.jit, static_argnames="readout")
-def read(head: Flat, x: States, windows: Windows, readout: Readout) -> Float[Array, "window field"]:
+def read(
+    head: Flat, x: States, windows: Windows, readout: OnePassReadout
+) -> Float[Array, "window field"]:
     return jax.vmap(readout.read)(jax.vmap(head.module())(x.astype(jnp.float32)), *windows)
 
 

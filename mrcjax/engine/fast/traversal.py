@@ -1,4 +1,4 @@
-"""The fast engine's way through the stack, whatever the layout of its rows.
+"""The fast engine's way through an encoder, whatever the layout of its rows.
 
 The baseline goes up one layer at a time. At each layer, the pairs that first differ there branch
 off from its states. So only two layers of the baseline are ever kept, and memory depends neither
@@ -10,12 +10,13 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from mrcjax.engine.base import Engine, Tick, Watch
 from mrcjax.models.network import Network
-from mrcjax.prompts.windows import Window
+from mrcjax.prompts.windows import Window, has_role
 
 Readings = Float[Array, "pair field"]
 
@@ -41,6 +42,37 @@ class Layout(abc.ABC):
     def __init__(self, engine: Engine, network: Network) -> None:
         self.engine, self.network, self.tiling = engine, network, engine.tiling
         self.stack: Any = network.stack()
+
+    @staticmethod
+    def flops(engine: Engine, stack: Any, window: Window) -> Float[np.ndarray, " condition"]:
+        length, reach = len(window), engine.reach(window)
+        cost = stack.blocks[0].flops(length)
+        kinds, counts = np.unique(engine.tables.marked(window).roles, return_counts=True)
+        changed = (reach.rows[:, None] & kinds != 0) @ counts
+        later = engine.anatomy.layers - 1 - reach.layer
+        unread = length - counts @ has_role(kinds, engine.readout.rows)
+        first = reach.heads.mean(1) * (cost["attend"] + cost["mix"]) * length
+        rest = later * length * sum(cost.values()) - (length - changed) * cost["project"]
+        rest -= unread * (cost["mix"] + cost["feed"])
+        flops = first + changed * cost["feed"] + np.where(later > 0, rest, 0)
+        flops[0] = engine.network.flops(length)
+        return flops
+
+    def decode(
+        self,
+        windows: Sequence[Window],
+        wanted: Bool[np.ndarray, "window condition"],
+        tick: Tick,
+        watch: Watch | None,
+    ) -> Float[np.ndarray, "window condition field"]:
+        # Only now is anything waited for, so an accelerator has had its work queued all along.
+        baselines, branches = jax.device_get(_traverse(self, windows, wanted, tick, watch))
+        found = np.zeros((*wanted.shape, self.engine.readout.fields), np.float32)
+        for chosen, readings in baselines:
+            found[chosen] = readings[: len(chosen), None]
+        for (chosen, conditions), readings in branches:
+            found[chosen, conditions] = readings[: len(chosen)]
+        return found
 
     @abc.abstractmethod
     def batches(self, lengths: Int[np.ndarray, " window"], most_tokens: int) -> Iterator[slice]:
@@ -71,7 +103,7 @@ class Layout(abc.ABC):
         """The baseline's."""
 
 
-def traverse(
+def _traverse(
     layout: Layout,
     windows: Sequence[Window],
     wanted: Bool[np.ndarray, "window condition"],

@@ -1,0 +1,166 @@
+"""The families of language models: one entry each."""
+
+import dataclasses
+from typing import Any
+
+from mrcjax.errors import InputError
+from mrcjax.models.architecture import Entries, Family, entry, require
+from mrcjax.models.language_model import LanguageArchitecture, LanguageModel
+from mrcjax.values import Finite, NonNegative, Positive
+
+_GLOBAL, _LOCAL = "full_attention", "sliding_attention"
+_NO_DROPOUT = {"hidden_dropout": 0.0, "attention_dropout": 0.0}
+
+
+def _rotary(config: Entries, fields: Entries) -> dict[str, Any]:
+    """transformers 5 has all under `rope_parameters`; 4 has `rope_theta` and `rope_scaling`."""
+    heads, groups = fields["heads"], fields.get("key_heads") or fields["heads"]
+    if heads % groups:
+        raise InputError(f"config.json has {heads} heads, which {groups} keys do not divide.")
+    if (depth := fields.get("head_width") or fields["width"] // heads) % 2:
+        raise InputError(f"Rotary positions need heads of an even width, not {depth}.")
+    stated = {"rope_theta": config.get("rope_theta") or 10_000}
+    for key in ("rope_parameters", "rope_scaling"):
+        stated |= entry(config, key, dict | None) or {}
+    for entries in (config, stated):
+        require(entries, "partial_rotary_factor", 1)
+
+    def number(key: str) -> float:
+        return float(entry(stated, key, Positive[Finite]))
+
+    found: dict[str, Any] = {"rotary_bases": (number("rope_theta"),) * fields["layers"]}
+    kind = stated.get("rope_type") or stated.get("type") or "default"
+    if kind not in ("default", "linear", "llama3"):
+        raise InputError(f"config.json scales rotary positions by {kind!r}; known: linear, llama3.")
+    if kind != "default":
+        found["stretch"] = number("factor")
+    if kind == "llama3":
+        found["stretched_turns"] = number("low_freq_factor"), number("high_freq_factor")
+        found["original_positions"] = int(number("original_max_position_embeddings"))
+    return found
+
+
+def _local(config: Entries, fields: Entries, is_local: list[bool]) -> dict[str, Any]:
+    """A sliding window counts the token itself."""
+    window = entry(config, "sliding_window", Positive[int] | None, 4096)
+    if not (window and any(is_local)):
+        return {}
+    return {"radii": tuple(window - 1 if each else fields["positions"] for each in is_local)}
+
+
+def _mistral(config: Entries, fields: Entries) -> Entries:
+    require(config, "layer_types", None)
+    return _rotary(config, fields) | _local(config, fields, [True] * fields["layers"])
+
+
+def _qwen(config: Entries, fields: Entries) -> Entries:
+    layers, first = fields["layers"], entry(config, "max_window_layers", NonNegative[int], 28)
+    types = entry(config, "layer_types", list[str] | None)
+    types = types or [_LOCAL if index >= first else _GLOBAL for index in range(layers)]
+    if len(types) != layers or not {*types} <= {_GLOBAL, _LOCAL}:
+        raise InputError(f"config.json's layer_types must be {layers} of {_GLOBAL} and {_LOCAL}.")
+    slides = entry(config, "use_sliding_window", bool, False)
+    return _rotary(config, fields) | _local(config, fields, [slides and t == _LOCAL for t in types])
+
+
+def _gpt2(config: Entries, fields: Entries) -> Entries:
+    return {"inner_width": entry(config, "n_inner", Positive[int] | None) or 4 * fields["width"]}
+
+
+_ROTARY_KEYS = {
+    "vocabulary": "vocab_size",
+    "positions": "max_position_embeddings",
+    "width": "hidden_size",
+    "inner_width": "intermediate_size",
+    "layers": "num_hidden_layers",
+    "heads": "num_attention_heads",
+    "key_heads": "num_key_value_heads",
+    "head_width": "head_dim",
+    "activation": "hidden_act",
+    "epsilon": "rms_norm_eps",
+    "tied": "tie_word_embeddings",
+}
+_LLAMA = Family(
+    title="Llama",
+    prefix="model",
+    network=LanguageModel,
+    architecture=LanguageArchitecture,
+    config={**_ROTARY_KEYS, "attention_bias": "attention_bias", "feed_bias": "mlp_bias"},
+    defaults={
+        **dict.fromkeys(("causal", "pre_norm", "rms_norm", "gated"), True),
+        **dict.fromkeys(("absolute_positions", "attention_bias", "feed_bias"), False),
+        **{"activation": "silu", "epsilon": 1e-6, **_NO_DROPOUT},
+    },
+    fixed={"rope_interleaved": False, "is_causal": True, "quantization_config": None},
+    derive=_rotary,
+    modules={"embedding.words": "embed_tokens", "final_norm": "norm"},
+    layer_prefix="layers.{}",
+    layer={
+        "attention_norm": "input_layernorm",
+        "qkv": ("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"),
+        "query_norm": "self_attn.q_norm",
+        "key_norm": "self_attn.k_norm",
+        "out": "self_attn.o_proj",
+        "output_norm": "post_attention_layernorm",
+        "up": ("mlp.gate_proj", "mlp.up_proj"),
+        "down": "mlp.down_proj",
+    },
+    head={"output": "lm_head"},
+)
+
+#: By the `model_type` of `config.json`.
+LANGUAGE_FAMILIES = {
+    "llama": _LLAMA,
+    "mistral": dataclasses.replace(_LLAMA, title="Mistral", config=_ROTARY_KEYS, derive=_mistral),
+    "qwen2": dataclasses.replace(
+        _LLAMA,
+        title="Qwen2",
+        config=_ROTARY_KEYS,
+        defaults={**_LLAMA.defaults, "attention_bias": True, "mix_bias": False},
+        derive=_qwen,
+    ),
+    "qwen3": dataclasses.replace(
+        _LLAMA,
+        title="Qwen3",
+        config={**_ROTARY_KEYS, "attention_bias": "attention_bias"},
+        defaults={**_LLAMA.defaults, "head_norms": True, "head_width": 128},
+        derive=_qwen,
+    ),
+    "gpt2": dataclasses.replace(
+        _LLAMA,
+        title="GPT2",
+        prefix="transformer",
+        outputs_first=False,
+        config={
+            "vocabulary": "vocab_size",
+            "positions": "n_positions",
+            "width": "n_embd",
+            "layers": "n_layer",
+            "heads": "n_head",
+            "activation": "activation_function",
+            "epsilon": "layer_norm_epsilon",
+            "tied": "tie_word_embeddings",
+        },
+        defaults={
+            **dict.fromkeys(("causal", "pre_norm", "tied"), True),
+            **{"activation": "gelu_new", "epsilon": 1e-5, **_NO_DROPOUT},
+        },
+        fixed={
+            "scale_attn_weights": True,
+            "scale_attn_by_inverse_layer_idx": False,
+            "add_cross_attention": False,
+            "quantization_config": None,
+        },
+        derive=_gpt2,
+        modules={"embedding.words": "wte", "embedding.positions": "wpe", "final_norm": "ln_f"},
+        layer_prefix="h.{}",
+        layer={
+            "attention_norm": "ln_1",
+            "qkv": "attn.c_attn",
+            "out": "attn.c_proj",
+            "output_norm": "ln_2",
+            "up": "mlp.c_fc",
+            "down": "mlp.c_proj",
+        },
+    ),
+}

@@ -1,0 +1,135 @@
+"""Answers as generated text: greedy, up to the end of the first line."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from mrcjax.data.examples import Example
+from mrcjax.data.metrics import Metric
+from mrcjax.prompts.text_tokenizer import TextTokenizer
+from mrcjax.prompts.windows import Role, Tokenizer, Window
+from mrcjax.readouts.readout import Found, Readout, Roles, refuse_nan
+from mrcjax.settings import Decoding
+from mrcjax.zones.masks import Mask
+
+
+@dataclasses.dataclass(frozen=True)
+class TextReadout(Readout):
+    """A reading is the score, the gold log-probability, and the answer's tokens followed by -1."""
+
+    tokenizer: TextTokenizer
+
+    @classmethod
+    def of(cls, decoding: Decoding, metric: Metric, tokenizer: Any) -> Self:
+        return cls(decoding, metric, tokenizer)
+
+    @property
+    def fields(self) -> int:
+        return 2 + self.decoding.max_answer_length
+
+    @property
+    def rows(self) -> Role:
+        return Role.RESPONSE
+
+    def caveats(self, examples: Sequence[Example], tokenizer: Tokenizer) -> dict[str, list[str]]:
+        most = self.decoding.max_answer_length
+        long = self.too_long(examples, tokenizer)
+        return {f"no gold answer fits in {most} tokens (see decoding.max_answer_length)": long}
+
+    def gold_text(self, example: Example) -> str:
+        if example.answers:
+            return example.answers[0]
+        return self.decoding.no_answer_word if self.decoding.no_answer else ""
+
+    def prepared(self, window: Window) -> Window:
+        """With room for any answer. The gold one's ids lie there."""
+        text, space = (
+            self.gold_text(window.example),
+            "" if window.tokens[-1][-1:].isspace() else " ",
+        )
+        gold = self.tokenizer(space + text if text else "").ids
+        room = max(len(gold), self.decoding.max_answer_length)
+        return dataclasses.replace(
+            window,
+            tokens=window.tokens + [""] * room,
+            ids=np.concatenate([window.ids, np.pad(gold, (0, room - len(gold)))]),
+            roles=np.pad(window.roles, (0, room), constant_values=Role.RESPONSE.value),
+            offsets=np.pad(window.offsets, [(0, room), (0, 0)]),
+            gold=(len(window), len(window) + len(gold) - 1) if len(gold) else None,
+            room=room,
+        )
+
+    def shown(self, window: Window) -> Window:
+        end = self.target(window)[1]
+        arrays = {name: getattr(window, name)[:end] for name in ("ids", "roles", "offsets")}
+        names = self.tokenizer.names(window.ids[:end])
+        return dataclasses.replace(window, tokens=names, room=0, **arrays)
+
+    def target(self, window: Window) -> Int[np.ndarray, " 2"]:
+        """Where the gold answer starts and stops."""
+        stop = window.gold[1] + 1 if window.gold else window.prompt_length
+        return np.array([window.prompt_length, stop], np.int32)
+
+    def decode(
+        self, network: Any, ids: Array, roles: Roles, mask: Mask, target: Array
+    ) -> Float[Array, " field"]:
+        """The definition: a whole forward pass for the gold answer, and one for each new token."""
+        (start, stop), place = target, jnp.arange(len(ids))
+        has_text, ends = map(jnp.asarray, self.tokenizer.line_ends)
+
+        def logprobs(ids: Array, rows: Any) -> Float[Array, "*row id"]:
+            states = network.states(ids, *network.masks(roles, mask.hidden, mask.rules))[0]
+            return jax.nn.log_softmax(network.head(states[rows]))
+
+        def generate(state: Any) -> Any:
+            ids, count, score, had_text, _ = state
+            chances = logprobs(ids, start + count - 1)
+            token = chances.argmax()
+            is_last = ends[had_text.astype(int), token] | (count + 1 == self.fields - 2)
+            ids = ids.at[start + count].set(token)
+            return ids, count + 1, score + chances[token], had_text | has_text[token], is_last
+
+        forced = logprobs(ids, place - 1)[place, ids]
+        gold = jnp.where((start <= place) & (place < stop), forced, 0).sum()
+        nothing = ids, 0, 0.0, jnp.array(False), start == 0
+        ids, count, score, *_ = jax.lax.while_loop(lambda state: ~state[-1], generate, nothing)
+        steps = jnp.arange(self.fields - 2)
+        figures = jnp.array([score, jnp.where(stop > start, gold, jnp.nan)])
+        return jnp.concatenate([figures, jnp.where(steps < count, ids[start + steps], -1)])
+
+    def reading(self, score: float, gold_logprob: float, answer: Sequence[int]) -> list[float]:
+        return [score, gold_logprob, *answer, *[-1] * (self.fields - 2 - len(answer))]
+
+    def answers(self, windows: Sequence[Window], found: Found) -> dict[str, np.ndarray]:
+        (window,), (readings,) = windows, found
+        refuse_nan(readings[:, 0], window.example)
+        # Most conditions leave the answer alone, so each distinct one is decoded and scored once.
+        distinct, which = np.unique(readings[:, 2:].astype(int), axis=0, return_inverse=True)
+        texts = [self._text(tokens[tokens >= 0].tolist()) for tokens in distinct]
+        scores = [self.metric(text, window.example.answers) for text in texts]
+        em, f1 = np.array(scores, float)[which].T
+        return {
+            "answer": np.array(texts, object)[which],
+            "score": readings[:, 0],
+            "em": em,
+            "f1": f1,
+            "gold_logprob": readings[:, 1],
+        }
+
+    def as_gold(self, windows: Sequence[Window], found: Found) -> tuple[Example, int]:
+        example, answer = windows[0].example, self.answers(windows, found)["answer"][0]
+        start = example.passage.find(answer)
+        span = (start, start + len(answer)) if answer and start >= 0 else None
+        return dataclasses.replace(example, answers=(answer,) * bool(answer), answer_span=span), 0
+
+    def _text(self, tokens: list[int]) -> str:
+        """Empty where the model abstains."""
+        written = self.tokenizer.decode(each for each in tokens if each not in self.tokenizer.ends)
+        line = written.lstrip().partition("\n")[0].strip()
+        abstains = self.decoding.no_answer and self.metric(line, [self.decoding.no_answer_word])[0]
+        return "" if abstains else line

@@ -1,0 +1,181 @@
+import dataclasses
+import functools
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mrcjax import Decoding, Role, Windowing, load_model
+from mrcjax.engine.base import Launcher, Tiling
+from mrcjax.engine.dense import DenseEngine
+from mrcjax.engine.fast.engine import FastEngine
+from mrcjax.engine.task import Task
+from mrcjax.zones.sweeps import list_conditions
+from tests import tiny
+from tests.engine import random_conditions
+
+PASSAGE_FIRST = "<|turn|>Read this.\nPassage: {passage}\nQuestion: {question}\nAnswer:"
+QUESTION_FIRST = "Question: {question}\n{passage}"
+LONGEST_ANSWER = 7
+#: Small, so that pairs straddle tiles and chunks, and wait for room in the cache.
+SMALL = Tiling(128, 32, 1, (256,))
+SIZES = st.lists(st.tuples(st.integers(1, 4), st.integers(3, 12)), min_size=1, max_size=3)
+FAMILIES = {
+    "llama": {},
+    "mistral": {"model_type": "mistral", "sliding_window": 12},
+    "gpt2": {"model_type": "gpt2", "n_positions": 256, "n_embd": 16, "n_layer": 3, "n_head": 4},
+}
+
+
+@pytest.fixture(scope="module")
+def model_of(tmp_path_factory):
+    @functools.cache
+    def model_of(family, precision=None):
+        folder = tiny.write_language_model(tmp_path_factory.mktemp(family), **FAMILIES[family])
+        return load_model(folder, precision=precision)
+
+    return model_of
+
+
+def task_of(model, prompt, sizes, seed=0):
+    data = tiny.dataset(*random_conditions.examples(sizes, seed))
+    decoding = Decoding(max_answer_length=LONGEST_ANSWER)
+    task = Task.of(model, data, Windowing(), decoding, prompt=prompt)
+    return task, [window for (window,) in task.windows(data.examples)]
+
+
+def decode(kind, task, windows, conditions, tiling=SMALL, wanted=None):
+    if kind is DenseEngine:
+        tiling = Tiling(4 * 128, 128, 1, (128,))
+    engine = kind(task.model.network, conditions, task.readout, tiling)
+    random_conditions.give_means(engine)
+    wanted = np.ones((len(windows), len(conditions)), bool) if wanted is None else wanted
+    return engine.decode(engine.network, windows, wanted, float)
+
+
+def assert_same(found, wanted):
+    np.testing.assert_array_equal(found[..., 2:], wanted[..., 2:])
+    np.testing.assert_allclose(found[..., :2], wanted[..., :2], atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("family", "prompt", "tiling", "trained"),
+    [
+        ("llama", PASSAGE_FIRST, SMALL, None),
+        ("mistral", QUESTION_FIRST, dataclasses.replace(SMALL, padded=True), None),
+        ("gpt2", QUESTION_FIRST, SMALL, {"zone": "head", "at": [[0, 1], [2, 3]]}),
+    ],
+    ids=FAMILIES,
+)
+def test_the_fast_engine_meets_the_definition_also_where_answers_diverge(
+    model_of, family, prompt, tiling, trained
+):
+    model, departures = model_of(family).adding_mask(trained).with_prompt(prompt), []
+    ops = {"llama": ["mean"], "mistral": ["zero"], "gpt2": ["scale_scores"]}[family]
+
+    @settings(max_examples=12)
+    @given(specs=random_conditions.specs(model.anatomy, ops), sizes=SIZES)
+    def meets(specs, sizes):
+        task, windows = task_of(model, prompt, sizes)
+        conditions = list_conditions(
+            [*specs, random_conditions.WITH_CONTROLS], task.anatomy, controls=True
+        )
+        dense = decode(DenseEngine, task, windows, conditions)
+        assert_same(decode(FastEngine, task, windows, conditions, tiling), dense)
+        differs = dense[:, 1:, 2:] != dense[:, :1, 2:]
+        departures.extend(differs.argmax(-1)[differs.any(-1)])
+
+    meets()
+    assert {0, 1, 2} < set(departures)
+
+
+def looking_back(window):
+    """Each token of the response is blind to the three before it."""
+    place = np.arange(len(window))
+    behind = place[:, None] - place
+    return (window.roles & Role.RESPONSE != 0)[:, None] & (behind > 0) & (behind < 4)
+
+
+def my_r2p(window):
+    return (window.roles & Role.RESPONSE != 0)[:, None] & (window.roles & Role.PASSAGE != 0)
+
+
+def test_it_meets_it_for_ranks_and_for_mask_functions(model_of):
+    task, windows = task_of(model_of("llama"), PASSAGE_FIRST, [(3, 9), (2, 12)])
+    specs = [
+        {"zone": "q2p", "top_k": 9, "layers": [1]},
+        {"zone": "p2", "kth": 2},
+        {"zone": "r2p", "at": [[1, 0], [2, 2]]},
+        {"mask": my_r2p, "at": [[1, 0], [2, 2]]},
+        looking_back,
+        {"mask": looking_back, "layers": "1-2", "op": "scale_weights", "factor": 3},
+    ]
+    conditions = list_conditions(specs, task.anatomy)
+    dense = decode(DenseEngine, task, windows, conditions)
+    assert_same(decode(FastEngine, task, windows, conditions), dense)
+    assert_same(dense[:, 3], dense[:, 4])
+    assert (abs(dense[:, 1:, 1] - dense[:, :1, 1]).max(0) > 0.004).all()
+
+
+@settings(max_examples=5)
+@given(sizes=SIZES, seed=st.integers(0, 99))
+def test_an_answer_does_not_depend_on_its_batch(model_of, sizes, seed):
+    task, windows = task_of(model_of("llama"), PASSAGE_FIRST, sizes, seed)
+    conditions = list_conditions("grid,layers", task.anatomy)
+    wanted = np.random.RandomState(seed).rand(len(windows), len(conditions)) < 0.3
+    alone = np.concatenate([decode(FastEngine, task, [each], conditions) for each in windows])
+    assert_same(decode(FastEngine, task, windows, conditions, wanted=wanted)[wanted], alone[wanted])
+
+
+@settings(max_examples=5)
+@given(sizes=SIZES, seed=st.integers(0, 99))
+def test_with_every_route_from_the_passage_hidden_its_words_do_not_matter(model_of, sizes, seed):
+    task, windows = task_of(model_of("llama"), PASSAGE_FIRST, sizes)
+    rng, conditions = np.random.RandomState(seed), [{"parts": ["q2p", "r2p"]}, "r2p"]
+    others = [
+        dataclasses.replace(
+            w, ids=np.where(w.roles & Role.PASSAGE, rng.randint(700, size=len(w)), w.ids)
+        )
+        for w in windows
+    ]
+    conditions = list_conditions(conditions, task.anatomy)
+    one, other = (decode(FastEngine, task, each, conditions) for each in (windows, others))
+    assert_same(one[:, 1], other[:, 1])
+    assert (abs(one - other)[:, 2, 1] > 1e-3).all()
+
+
+def test_a_condition_that_changes_no_cell_changes_nothing_at_all_in_bfloat16(model_of):
+    task, windows = task_of(model_of("mistral", "bfloat16"), PASSAGE_FIRST, [(6, 12)])
+    idle = [
+        "passage:question",  # later tokens
+        "response:passage",  # beyond the sliding window
+        {"zone": "p2", "layers": [2]},  # rows that choose no token
+        {"zone": "r2q", "op": "scale_scores", "factor": 1},
+    ]
+    (found,) = decode(FastEngine, task, windows, list_conditions([*idle, "r2q"], task.anatomy))
+    assert (found[1:-1] == found[0]).all()
+    assert (found[-1] != found[0]).any()
+
+
+def test_a_pair_computes_only_the_rows_and_layers_that_can_change(model_of, monkeypatch):
+    task, windows = task_of(model_of("llama"), PASSAGE_FIRST, [(2, 12), (3, 11)])
+    computed = []
+
+    def counting(launcher, program, *arguments):
+        if program.__name__ == "layer":
+            roles = np.asarray(arguments[4].roles)
+            computed.extend((arguments[1], role) for role in roles[roles != 0])
+        return program(*arguments)
+
+    monkeypatch.setattr(Launcher, "__call__", counting)
+    conditions = list_conditions([{"zone": "q2p", "layers": [1]}], task.anatomy)
+    decode(FastEngine, task, windows, conditions)
+    in_windows = np.concatenate([each.roles for each in windows])
+    for role, times in (
+        (Role.PASSAGE, [1, 1, 1]),
+        (Role.QUESTION, [1, 2, 2]),
+        (Role.FIRST, [0.5] * 3),
+    ):
+        found = np.bincount([layer for layer, roles in computed if roles & role])
+        assert (found / np.count_nonzero(in_windows & role)).tolist() == times
