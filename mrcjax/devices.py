@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import os
 import pathlib
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -220,8 +220,12 @@ def split_weights(
 
 def beside(network: Any, parts: int) -> Any:
     """Where `[token, width]` lies for that copy of a network: see `Shardings.rows`."""
-    sharding = getattr(jax.tree.leaves(network)[0], "sharding", None)
-    return Shardings(sharding.mesh).rows(parts) if isinstance(sharding, NamedSharding) else sharding
+    sharding: Any = getattr(jax.tree.leaves(network)[0], "sharding", None)
+    return (
+        Shardings(cast(Mesh, sharding.mesh)).rows(parts)
+        if isinstance(sharding, NamedSharding)
+        else sharding
+    )
 
 
 def _same(tree: Any) -> Any:

@@ -123,7 +123,7 @@ class Engine:
         self.tables = Tables(conditions, network.anatomy, seed)
         self.anatomy = self.tables.anatomy
         self.trained_mask = Hiding.of(network.trained_mask, self.anatomy)
-        self._trained_acts = self.trained_mask.heads.any(1)
+        self._trained_acts: Any = self.trained_mask.heads.any(1)
         # In a stack of blocks, only the rows that are read can reach a logit from the last layer.
         last = readout.rows if network.stack() else ~Role(0)
         self.finder = ReachFinder(conditions, self.anatomy, self.trained_mask, last)
@@ -131,7 +131,7 @@ class Engine:
     def reach(self, window: Window) -> Reach:
         found = self.finder(self.tables.marked(window).roles)
         heads = found.heads.copy()
-        for index in np.flatnonzero(self.tables.draws_heads & heads.any(1)):
+        for index in np.flatnonzero(self.tables.draws_heads & heads.any(1)).tolist():
             layer = found.layer[index]
             own = self.tables.whole(index)[layer].heads
             heads[index] &= own[self.tables.sources(index, window)[layer]]

@@ -73,7 +73,9 @@ def hides_a_cell(
     """Whether each mask, padded or not, covers a cell to which the model would attend."""
     anatomy, place = network.anatomy, np.arange(len(window))
     sides = Sides.square(window.roles, np)
-    attended = cells(np.array([zone.flags() for zone in anatomy.attends], np.uint32), sides, np)
+    attended: Any = cells(
+        np.array([zone.flags() for zone in anatomy.attends], np.uint32), sides, np
+    )
     attended = np.tril(attended) if anatomy.causal else attended
     found = np.zeros(masks.shape[:-4], bool)
     for layer, trained in enumerate(Hiding.of(network.trained_mask, anatomy).table):

@@ -102,7 +102,7 @@ class DevicePool:
 
         def decode(engine: Engine, network: Any, share: np.ndarray) -> np.ndarray:
             own, shares = [flat[at] for at in share], np.zeros((*pairs[share].shape, 2))
-            watcher = patterns and Watcher(patterns, engine, network, own)
+            watcher = Watcher(patterns, engine, network, own) if patterns else None
             found = engine.decode(network, own, pairs[share], tick, watcher)
             if watcher:
                 if not isinstance(engine, FastEngine):

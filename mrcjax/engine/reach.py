@@ -5,7 +5,7 @@ Tokens with the same roles are of one kind, and a zone takes or leaves all cells
 
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Int, UInt32
@@ -45,7 +45,7 @@ class ReachFinder:
                 places = part.places(anatomy.layers, anatomy.heads)
                 if condition.draws("heads"):
                     places[places.any(1)] = True
-                own = index, zones.setdefault(zone, len(zones)), *np.nonzero(places)
+                own: Any = index, zones.setdefault(zone, len(zones)), *np.nonzero(places)
                 entries.append(np.stack(np.broadcast_arrays(*own)))
         #: Each head in which a condition has a zone.
         self._condition, self._zone, self._layer, self._head = np.concatenate(entries, 1)

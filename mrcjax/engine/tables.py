@@ -79,7 +79,9 @@ class Tables:
             elif tokens.any():
                 held.add(name)
                 roles[tokens] |= np.uint32(span_flag(index))
-        fields = {field.name: getattr(window, field.name) for field in dataclasses.fields(window)}
+        fields: Any = {
+            field.name: getattr(window, field.name) for field in dataclasses.fields(window)
+        }
         return Marked(**fields | {"roles": roles}, held=frozenset(held), cramped=frozenset(cramped))
 
     def counted(self, windows: Sequence[Window]) -> Bool[np.ndarray, " condition"]:
@@ -109,7 +111,7 @@ class Tables:
             self._stacks[self.forms[conditions[0]]][self._places[conditions], layer],
             None,
         )
-        if (drawing := np.flatnonzero(self.draws_heads[conditions[: len(windows)]])).size:
+        if drawing := np.flatnonzero(self.draws_heads[conditions[: len(windows)]]).tolist():
             sources = np.tile(np.arange(self.anatomy.heads), (len(conditions), 1))
             sources[drawing] = [self.sources(conditions[at], windows[at])[layer] for at in drawing]
         means = [

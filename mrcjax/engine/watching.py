@@ -107,7 +107,7 @@ class Patterns:
             for layer, head in np.argwhere(whole.heads):
                 own = [leaf[layer, head, None] for leaf in leaves]
                 if (key := b"".join(each.tobytes() for each in own)) not in by_form[form]:
-                    by_form[form][key] = structure.unflatten(own)
+                    by_form[form][key] = jax.tree.unflatten(structure, own)
                 found.append((index, layer, head, (form, key)))
         self.stacks = [stacked(list(own.values()), len(own)) for own in by_form.values()]
         numbers = {key: n for n, key in enumerate((f, k) for f in by_form for k in by_form[f])}
@@ -183,7 +183,7 @@ class Watcher:
 
 def mean_conditions(tables: Tables) -> dict[Any, Condition]:
     """By its key in `Means`, a condition with the cells of each mean in all layers and heads."""
-    found = {}
+    found: dict[Any, Condition] = {}
     for condition in tables.conditions:
         if condition.function and condition.parts[0].operation.op == "mean":
             found[condition.name] = condition

@@ -137,7 +137,7 @@ class Scheduler:
             piece = min(piece, total / (4 * jax.process_count()))
         workload = Workload(examples / piece, self.seconds.conditions)
         before = self.earlier.header if self.earlier else self.request.header
-        model = self.request.header.model
+        model, data = self.request.header.model, self.task.data
         header = dataclasses.replace(
             self.request.header,
             identity=before.identity,  # it may lack a field, and the pieces are named by it
@@ -145,7 +145,7 @@ class Scheduler:
             labels=before.labels.updated(self.request.labels),
             sampling=SamplingFacts(**vars(self._sampling(progress))),
             masks={**before.masks, **self.masks},
-            spans={**before.spans, **self.request.header.spans},
+            spans={n: data.span_fingerprint(n) for c in self.pool.conditions for n in c.spans},
             conditions=[condition.to_json() for condition in self.pool.conditions],
             plan=extend(before.plan, workload),
         )

@@ -91,7 +91,7 @@ def new_bidaf(examples: Sequence[Example], shape: BiDAF, seed: int, precision: s
     }
     if vectors:
         drawn["words.fixed"] = vectors.values
-    return dataclasses.replace(model, network=fill(model, drawn, None))
+    return dataclasses.replace(model, network=fill(model, [drawn], None))
 
 
 def _vocabulary(examples: Sequence[Example], fixed: list[str]) -> dict[str, list[str]]:

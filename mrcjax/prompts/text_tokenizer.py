@@ -3,7 +3,7 @@
 import functools
 import re
 import secrets
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,9 @@ class TextTokenizer:
         inner.no_padding()
         self.vocabulary: dict[str, int] = inner.get_vocab()
         framed = inner.encode("a")
-        frame = Tokens(np.int32(framed.ids), np.zeros((len(framed), 2), np.int32), framed.tokens)
+        frame = Tokens(
+            np.array(framed.ids, np.int32), np.zeros((len(framed), 2), np.int32), framed.tokens
+        )
         own = [at for at, sequence in enumerate(framed.sequence_ids) if sequence is not None]
         self.separators = frame[: own[0]], frame[:0], frame[own[-1] + 1 :]
         # It would also trim the spaces off the offsets.
@@ -81,7 +83,7 @@ class TextTokenizer:
         ends[:, [each for each in self.ends if each < self._rows]] = True
         return np.array([bool(each.strip()) for each in texts]), ends
 
-    def _each_token(self, **choices: bool) -> Sequence[Any]:
+    def _each_token(self, **choices: bool) -> list[str]:
         """Decoded behind another token, since some decoders drop a first space."""
         inner, before = self._theirs.backend_tokenizer, self("a").ids.tolist()
         texts = inner.decode_batch([[*before, each] for each in range(self._rows)], **choices)

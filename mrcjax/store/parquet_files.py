@@ -90,11 +90,11 @@ def notes_of(table: pa.Table) -> dict[str, Any]:
 def example_tables(examples: Sequence[Example]) -> Iterator[pa.Table]:
     """A few thousand rows at a time, so that the text is never held twice."""
     fields: dict[str, pa.Array] = {}
-    for field in dict.fromkeys(field for example in examples for field in example.fields):
+    for field in dict.fromkeys(field for example in examples for field in example.scalar_fields):
         name = field
         while name in EXAMPLE_COLUMNS or name in fields:
             name = f"data_{name}"
-        fields[name] = _field_column([example.fields.get(field) for example in examples])
+        fields[name] = _field_column([example.scalar_fields.get(field) for example in examples])
     for at in range(0, len(examples), _ROWS_AT_ONCE):
         part = slice(at, at + _ROWS_AT_ONCE)
         own = {

@@ -135,7 +135,7 @@ def _write_examples(run: Run, examples: Sequence[Example]) -> None:
 
 def _content(header: Header, examples: Sequence[Example]) -> str:
     """Other fields change no answer, so they may be corrected on an old folder."""
-    return digest([header.identity, [repr(each.fields) for each in examples]])
+    return digest([header.identity, [repr(each.scalar_fields) for each in examples]])
 
 
 def _examples_notes(folder: epath.Path) -> dict[str, Any]:

@@ -90,7 +90,8 @@ class Hiding(_Indexable):
     @property
     def heads(self) -> Bool[np.ndarray, "layer head"]:
         """Those in which it acts."""
-        return np.any([each.table.any((-2, -1)) for each in (self, *self.rules)], 0)
+        tables = self.table, *(rule.table for rule in self.rules)
+        return np.stack([each.any((-2, -1)) for each in tables]).any(0)
 
     def mask(self, sides: Sides) -> "Mask":
         return Mask(cells(self.table, sides), self.rules)

@@ -129,8 +129,8 @@ def _traverse(
         layout.start([windows[at] for at in chosen])
         for layer in range(depth):
             report(layout.advance(layer), flops[chosen, 0].sum() / depth)
-            for own, projections in layout.projections() if watch else ():
-                watch(layer, chosen[own], projections)  # type: ignore[misc]
+            for part, projections in layout.projections() if watch else ():
+                watch(layer, chosen[part], projections)  # type: ignore[misc]
             own, conditions = np.nonzero(first[chosen] == layer)
             places, forms = (chosen[own], conditions), engine.tables.forms[conditions]
             starting = Pairs(own, conditions, heads[places], rows[places])
