@@ -71,6 +71,7 @@ def test_a_table_counts_the_questions_that_have_a_conditions_span(tmp_path):
     table = table_of(run, "zones")
     assert to_frame(table)["the whole zone questions"].tolist() == [200, 120]
     assert "lacks a condition's span is not counted" in " ".join(table.notes)
+    assert "Conditions on “distractor” rest on 120 of 200 questions" in render(Report.of(run))
 
 
 def test_opposite_effects_on_the_two_kinds_of_question_are_told_apart(tmp_path):

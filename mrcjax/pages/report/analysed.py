@@ -90,6 +90,14 @@ class Analysed:
     def estimated(self) -> bool:
         return bool(self.results["estimated"].any())
 
+    @property
+    def span_counts(self) -> dict[tuple[str, ...], int]:
+        """By the spans that some conditions need, their questions, if those are not all."""
+        counts: dict[tuple[str, ...], int] = {}
+        for row, condition in zip(self.rows, self.group.conditions, strict=True):
+            counts[condition.spans] = max(counts.get(condition.spans, 0), row["n"])
+        return {spans: count for spans, count in counts.items() if count < counts[()]}
+
     @functools.cached_property
     def is_uneven(self) -> bool:
         """Whether its conditions rest on different questions, as with spans or pooled runs."""

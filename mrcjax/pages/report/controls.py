@@ -12,7 +12,7 @@ _DRAWN = {"heads": "as many random heads in the same layers", "tokens": "as many
 
 def control_findings(analysed: Analysed, metric: Measure) -> Iterator[str]:
     for draws, drawn in _DRAWN.items():
-        rows = [row for row in analysed.controls.to_dict("records") if row["draws"] == draws]
+        rows = [e for e in analysed.controls.to_dict("records") if e["draws"] == draws and e["n"]]
         if not rows:
             continue
         clear = marked(rows, metric, "difference")

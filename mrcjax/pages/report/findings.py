@@ -52,12 +52,13 @@ def findings(analysed: Analysed) -> list[str]:
     ]
     if metric is None:
         size = counted(analysed.rows[0]["n"], "question")
-        size = f"all {size} together" if split else size
+        size = f"the {size} taken together" if split else size
         chance = f"On {size}, no condition's effect stands out from chance."
         return [chance, *split, *_small(analysed), *checks]
     sentences = []
     if metric is not MEASURES[0]:
-        sentences.append(f"No change in EM is clear, but {metric.name} shows some.")
+        opening = "Over all questions, no" if split else "No"
+        sentences.append(f"{opening} change in EM is clear, but {metric.name} shows some.")
     sentences += [*_whole(analysed, metric), *_layers(analysed, metric)]
     sentences += [*_cumulative(analysed, metric), *_small(analysed)]
     sentences += [*_heads(analysed, metric), *_others(analysed, metric), *_gains(tested, metric)]

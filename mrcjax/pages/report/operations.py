@@ -63,7 +63,7 @@ def operation_findings(analysed: Analysed, metric: Measure) -> Iterator[str]:
             among = f"{len(holding):,} of {counted(len(places), 'place')}"
             yield f"The change in {metric.name} holds {under} for {among}: {names}."
         else:
-            yield f"No change in {metric.name} holds {under}."
+            yield f"No change in {metric.name} is clear, and of one sign, {under}."
         if partly:
             count, how = counted(len(partly), "place"), _how(partly[0], metric)
             yield f"It holds under only some for {count}{', as here' * (len(partly) > 1)}: {how}."

@@ -153,6 +153,17 @@ def _notices(report: Report) -> Iterator[tuple[str, str]]:
             f"Only {done}% of the work is done, and each figure rests on the questions finished "
             f"for it. Run the same command again to go on.{which(unfinished)}",
         )
+    for each in analysed:
+        for spans, count in each.span_counts.items():
+            named, size = (
+                listed([f"“{name}”" for name in spans]),
+                counted(each.rows[0]["n"], "question"),
+            )
+            yield (
+                "Fewer questions." if count else "Not measured.",
+                printable(f"Conditions on {named} rest on {count:,} of {size}: ")
+                + f"one that lacks a condition's span is not counted for it.{which([each])}",
+            )
     for labels in {str(each.group.labels): each.group.labels for each in analysed}.values():
         if len(groups := [each.group for each in analysed if each.group.labels == labels]) > 1:
             names = "; ".join(group.name for group in groups)

@@ -42,6 +42,6 @@ def caveats(owners: Sequence[Analysed]) -> list[str]:
         notes.append("Estimates: only a sample of the question × condition pairs was decoded.")
     if any(each.finished < 1 for each in owners):
         notes.append("From an unfinished run.")
-    if any(each.is_uneven and each.group.header.spans for each in owners):
+    if any(each.span_counts for each in owners):
         notes.append("A question that lacks a condition's span is not counted for it.")
     return notes + [CONTAINS] * any(each.is_lenient for each in owners)
