@@ -163,6 +163,27 @@ def test_a_response_is_cut_into_words_whose_links_average_their_tokens():
     assert links.weight.tolist() == pytest.approx([by_head.max()])
 
 
+def test_bytes_of_one_character_are_shown_as_that_character():
+    explained = generated(passage="A 笔 here", answer="a b c d")
+    tokens = explained.window.tokens
+    tokens[tokens.index(" 笔")] = " \ufffd"
+    tokens[-4:] = " the", " \ufffd", "\ufffd", " pen"
+    example = dataclasses.replace(explained.window.example, answers=("the 笔 pen",))
+    window = dataclasses.replace(explained.window, example=example)
+    words = [(word.text, len(word.tokens)) for word in words_of(window, Role.RESPONSE)]
+    assert words[-3:] == [("the", 1), ("笔", 2), ("pen", 1)]
+    assert "\ufffd" not in dataclasses.replace(explained, window=window).html
+
+
+def test_a_language_model_that_writes_nothing_still_gets_its_page():
+    explained = generated(answer="")
+    explained.answers["baseline_probability"] = np.nan
+    page = dataclasses.replace(
+        explained, window=dataclasses.replace(explained.window, gold=None)
+    ).html
+    assert "<i>no answer</i>" in page and "–%" not in page
+
+
 def test_a_generated_answer_is_marked_where_it_was_written_and_not_in_the_passage():
     page = generated(answer="a <b>seat").html
     assert "<mark" not in page and '<span class="before"> a &lt;b&gt;seat</span>' in page

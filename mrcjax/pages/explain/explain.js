@@ -18,7 +18,7 @@ function written(text, inQuestion = false) {
   return element("bdi", { lang: document.body.dataset[inQuestion ? "questionLanguage" : "language"] }, text);
 }
 
-const percent = (share) => `${(100 * share).toFixed(1)}%`;
+const percent = (share) => (isNaN(share) ? "–" : `${(100 * share).toFixed(1)}%`);
 const weightText = (weight) => (weight > 0 && weight < 0.0005 ? "< 0.001" : weight.toFixed(3));
 const range = (count) => Array.from({ length: count }, (_, at) => at);
 

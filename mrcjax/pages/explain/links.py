@@ -28,6 +28,8 @@ class Word:
         return not any(map(str.isalnum, self.text))
 
 
+#: What a token decodes to that holds only some of a character's bytes.
+UNDECODED = "\ufffd"
 #: The texts whose words are linked, each with its tokens' role.
 TEXTS = {"question": Role.QUESTION, "passage": Role.PASSAGE, "response": Role.RESPONSE}
 #: For each zone of links, the text that attends and the text attended to.
@@ -43,11 +45,28 @@ def source_of(window: Window, role: Role) -> tuple[str, dict[int, tuple[int, int
     """The text of that role, and by each of its tokens the characters that it covers."""
     places = np.flatnonzero(has_role(window.roles, role)).tolist()
     if role == Role.RESPONSE:
-        texts = [window.tokens[place] for place in places]
-        edges = itertools.accumulate(map(len, texts), initial=0)
-        return "".join(texts), dict(zip(places, itertools.pairwise(edges), strict=True))
+        return _response(window, places)
     text = window.example.question.strip() if role == Role.QUESTION else window.example.passage
     return text, {place: tuple(window.offsets[place].tolist()) for place in places}
+
+
+def _response(window: Window, places: list[int]) -> tuple[str, dict[int, tuple[int, int]]]:
+    """Tokens that each hold a part of a character share the answer's text that they spell."""
+    first = window.gold[0] if window.gold and window.example.answers else len(window)
+    rest = " " * window.tokens[first % len(window)].startswith(" ")
+    rest += "".join(window.example.answers[:1])
+    is_broken = {at: at >= first and UNDECODED in window.tokens[at] for at in places}
+    text, offsets = "", dict[int, tuple[int, int]]()
+    for _, together in itertools.groupby(places, lambda at: is_broken[at] or str(at)):
+        run = list(together)
+        own = "".join(window.tokens[at] for at in run)
+        if is_broken[run[0]]:
+            following = window.tokens[run[-1] + 1 :][:1]
+            own = rest[:1] + (rest[1:].partition(following[0])[0] if any(following) else rest[1:])
+        rest = rest.removeprefix(own) if run[0] >= first else rest
+        offsets |= dict.fromkeys(run, (len(text), len(text) + len(own)))
+        text += own
+    return text, offsets
 
 
 def words_of(window: Window, role: Role) -> list[Word]:

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator
 
+from mrcjax.pages.explain.links import UNDECODED, source_of
 from mrcjax.prompts.windows import Role, Window, has_role
 
 
@@ -22,10 +23,17 @@ def passage_parts(window: Window) -> Iterator[tuple[str, str]]:
 def prompt_parts(window: Window) -> Iterator[tuple[str, str]]:
     """A language model's tokens in stretches: the template, its two slots, and the answer."""
 
-    def kind(at: int) -> str:
+    def role_of(at: int) -> Role:
         if window.gold and window.gold[0] <= at <= window.gold[1]:
-            return "before"
-        return "slot" if has_role(window.roles[at], Role.QUESTION | Role.PASSAGE) else "template"
+            return Role.RESPONSE
+        slots = (role for role in (Role.PASSAGE, Role.QUESTION) if has_role(window.roles[at], role))
+        return next(slots, Role.TEMPLATE)
 
-    for name, places in itertools.groupby(range(len(window)), kind):
-        yield name, "".join(window.tokens[at] for at in places)
+    for role, together in itertools.groupby(range(len(window)), role_of):
+        places = list(together)
+        text = "".join(window.tokens[at] for at in places)
+        if UNDECODED in text and role != Role.TEMPLATE:
+            source, offsets = source_of(window, role)
+            written = source[offsets[places[0]][0] : offsets[places[-1]][1]]
+            text = text.replace(text.strip(), written.strip())
+        yield {Role.TEMPLATE: "template", Role.RESPONSE: "before"}.get(role, "slot"), text

@@ -108,11 +108,14 @@ def _title(panel: Panel) -> str:
 
 
 def _wrapped(label: str | int) -> str:
-    return textwrap.fill(str(label), _LONGEST_LABEL, max_lines=3, placeholder="…")
+    text = str(label).replace("→", "→ ")
+    return textwrap.fill(text, _LONGEST_LABEL, max_lines=3, placeholder="…").replace("→ ", "→")
 
 
 def _notes(panels: Sequence[Panel], paper: bool) -> list[str]:
     notes = [f"Bold: significant after correction. Layers and heads count from {int(paper)}."]
+    if paper and any("condition" in panel.axes for panel in panels):
+        notes.append("In the names of conditions, they count from 0.")
     if paper and any("all" in panel.down and not panel.owner.causal for panel in panels):
         notes.append(f"† {ALL_IS_OURS}")
     return notes + caveats([panel.owner for panel in panels])
