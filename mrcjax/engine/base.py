@@ -67,7 +67,7 @@ class Tiling:
     def causal(cls, platform: str, longest: int, tokens: int | None = None) -> "Tiling":
         """For a language model. A batch is what its cache holds, and a tile may see three lanes."""
         usual, chunk = (8192, 256) if platform == "cpu" else (16384, 1024)
-        tokens, buckets = max(tokens or usual, 16), [*range(128, 512, 128), 512]
+        tokens, buckets = max(tokens or usual, 16), [128, *range(256, 513, 64)]
         while buckets[-1] < 3 * longest + chunk:
             buckets.append(buckets[-1] + 2 ** (buckets[-1].bit_length() - 2))
         return cls(tokens, min(chunk, tokens), 1, tuple(buckets), platform != "cpu")

@@ -103,7 +103,7 @@ class Family:
     derive: Callable[[Entries, Entries], Entries] | None = None
     #: A subclass, where the family has fields of its own.
     architecture: Any = Architecture
-    #: Whether its layers' kernels are stored as `[outputs, inputs]`, as PyTorch's `Linear` has them.
+    #: Whether its layers' kernels are stored as `[outputs, inputs]`, as in PyTorch's `Linear`.
     outputs_first: bool = True
 
     def read(self, config: Entries) -> Architecture:

@@ -111,7 +111,8 @@ class Block(nnx.Module):
         if self.place.frequencies is None:
             return query, key, value
         angles = positions[:, None, None] * self.place.frequencies
-        cos, sin = jnp.cos(angles), jnp.sin(angles)
+        # Or XLA would compute them again for each head.
+        cos, sin = jax.lax.optimization_barrier((jnp.cos(angles), jnp.sin(angles)))
 
         def rotated(vectors: Array) -> Array:
             a, b = jnp.split(vectors, 2, -1)

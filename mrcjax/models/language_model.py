@@ -1,9 +1,10 @@
-"""A causal language model: token embeddings, blocks, and a logit for each token of the vocabulary."""
+"""A causal language model: token embeddings, blocks, and a logit for each possible token."""
 
 import dataclasses
 import math
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
@@ -55,6 +56,19 @@ class VocabularyHead(nnx.Module):
 
     def __call__(self, x: States, noise: Noise = QUIET) -> Float[Array, "token id"]:
         return product("...w,vw->...v", self.norm(x), self.words.embedding[...], self.precision)
+
+    @property
+    def vocabulary(self) -> int:
+        return len(self.words.embedding[...])
+
+    def of_stretch(self, x: States, start: Array, size: int) -> Float[Array, "id token"]:
+        """The logits of so many ids."""
+        words = jax.lax.dynamic_slice_in_dim(self.words.embedding[...], start, size)
+        return product("vw,tw->vt", words, self.norm(x), self.precision)
+
+    def of_tokens(self, x: States, ids: Int[Array, " token"]) -> Float[Array, " token"]:
+        """One logit for each row."""
+        return product("tw,tw->t", self.words.embedding[...][ids], self.norm(x), self.precision)
 
 
 class LanguageModel(Transformer):

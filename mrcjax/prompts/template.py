@@ -1,4 +1,4 @@
-"""A language model's template: fixed text around a slot for the passage and one for the question."""
+"""A language model's template: fixed text around two slots, for the passage and the question."""
 
 import dataclasses
 import io

@@ -77,7 +77,7 @@ class TextTokenizer:
 
     @functools.cached_property
     def line_ends(self) -> tuple[Bool[np.ndarray, " id"], Bool[np.ndarray, "2 id"]]:
-        """Whether each token has text; and whether it ends the answer, before and after some has."""
+        """Whether each token has text; and whether it ends the answer, before and after text."""
         texts = self._each_token(skip_special_tokens=True)
         ends = np.array([("\n" in each.lstrip(), "\n" in each) for each in texts]).T
         ends[:, [each for each in self.ends if each < self._rows]] = True

@@ -65,7 +65,11 @@ class Cache:
         """Only these rows go through the output layer."""
         found = []
         for part, size in self._in_sizes(len(slots), 1):
-            given = fit(slots[part], size), fit(np.array(gold[part]), size)
+            given = (
+                fit(slots[part], size),
+                fit(np.array(gold[part]), size),
+                self.engine.tiling.padded,
+            )
             found.append(self.engine.launch(steps.choose, self._head, self._last_states, *given))
         return np.concatenate(jax.device_get(found))[: len(slots)]
 

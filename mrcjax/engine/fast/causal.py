@@ -193,5 +193,5 @@ def _opening_length(window: Window) -> int:
 
 
 def _most_slots(window: Window) -> int:
-    """For its prompt and its two answers, and for the opening again where a token of that differs."""
+    """For its prompt and its two answers, and for an opening that is not the shared one."""
     return len(window) + window.room + _opening_length(window) + 1

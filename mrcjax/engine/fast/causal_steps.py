@@ -18,6 +18,8 @@ from mrcjax.zones.masks import Hiding, Mask, Sides, apply_masks
 States = Float[Array, "row width"]
 #: For each group of heads, its key and then its value.
 Cache = Float[Array, "slot group*2*depth"]
+#: A CPU goes through the vocabulary in stretches whose logits stay in its cache.
+_TOKENS_AT_ONCE = 1024
 
 
 class Chunk(NamedTuple):
@@ -103,18 +105,34 @@ def _treated(scores: Array, absent: Array, sides: Sides, masks: Sequence[Hiding 
     return jax.vmap(one_row, (1, 1, 0, 0, 0), 1)(scores, absent, sides.rows, sides.itself, masks)
 
 
-@jax.jit
+@functools.partial(jax.jit, static_argnames="at_once")
 def choose(
-    head: Flat,
+    flat: Flat,
     last: Float[Array, "slot width"],
     slots: Int[Array, " row"],
     gold: Int[Array, " row"],
+    at_once: bool,
 ) -> Float[Array, "row 3"]:
     """The best token, its log-probability, and the gold token's."""
-    logits = head.module()(last[slots])
-    best, rows = logits.argmax(-1), jnp.arange(len(slots))
-    total = jax.nn.logsumexp(logits, -1)
-    return jnp.stack([best, logits[rows, best] - total, logits[rows, gold] - total], -1)
+    head = flat.module()
+    x, vocabulary = last[slots], head.vocabulary
+    size = vocabulary if at_once else min(vocabulary, _TOKENS_AT_ONCE)
+
+    def summary(first: Array) -> Float[Array, "3 row"]:
+        # The last stretch overlaps the one before it. Ids are floats, since `argmax` is slow.
+        start = jnp.minimum(first, vocabulary - size)
+        ids = (start + jnp.arange(size)).astype(jnp.float32)[:, None]
+        logits = head.of_stretch(x, start, size)
+        best, own = logits.max(0), ids >= first
+        total = jnp.where(own, jnp.exp(logits - best), 0).sum(0)
+        chosen = jnp.where(logits == best, ids, vocabulary - 1).min(0)
+        return jnp.stack([best, total, chosen])
+
+    bests, totals, ids = jax.lax.map(summary, jnp.arange(0, vocabulary, size)).swapaxes(0, 1)
+    best = bests.max(0)
+    total = jnp.log((totals * jnp.exp(bests - best)).sum(0))
+    chosen = jnp.where(bests == best, ids, vocabulary - 1).min(0)
+    return jnp.stack([chosen, -total, head.of_tokens(x, gold) - best - total], -1)
 
 
 @jax.jit
