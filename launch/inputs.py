@@ -15,7 +15,7 @@ from mrcjax.config.options import FLAGS
 #: Each way to write an input on the command line, with its config field.
 INPUT_FLAGS = {
     spelling: field.name
-    for flag, field in FLAGS.items()
+    for flag, field in FLAGS
     if field.option.is_input
     for spelling in (flag, f"--config.{field.name}")
 }
@@ -36,6 +36,8 @@ class Needs:
         found = []
         for field, value in self.inputs:
             if "://" in value or value.startswith("tfds:"):
+                continue
+            if field == "prompt" and (value == "chat" or "{passage}" in value):
                 continue
             path = Path(os.path.normpath(os.path.expanduser(value)))  # noqa: PTH111
             is_hub_name = field == "model" and value.partition("@")[0].count("/") < 2

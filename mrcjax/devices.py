@@ -120,6 +120,14 @@ def gather_from_hosts(value: Any) -> np.ndarray:
     return multihost_utils.process_allgather(np.asarray(value))
 
 
+def gather_texts(text: str) -> list[str]:
+    """Every host's."""
+    own = np.frombuffer(text.encode(), np.uint8)
+    sizes = gather_from_hosts(len(own))
+    every = gather_from_hosts(np.pad(own, (0, sizes.max() - len(own))))
+    return [each[:size].tobytes().decode() for each, size in zip(every, sizes, strict=True)]
+
+
 def keep_compiled_programs() -> None:
     """Turns on JAX's compilation cache, unless the user has set it up."""
     if jax.config.values["jax_compilation_cache_dir"] is None:

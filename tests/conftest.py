@@ -63,6 +63,20 @@ def tiny_model(tiny_folder):
 
 
 @pytest.fixture(scope="session")
+def language_folder(tmp_path_factory):
+    from tests import tiny
+
+    return tiny.write_language_model(tmp_path_factory.mktemp("models") / "talker")
+
+
+@pytest.fixture(scope="session")
+def language_model(language_folder):
+    import mrcjax
+
+    return mrcjax.load_model(language_folder)
+
+
+@pytest.fixture(scope="session")
 def sample():
     import mrcjax
 

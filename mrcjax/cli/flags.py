@@ -42,7 +42,7 @@ def _build_parser() -> _Parser:
         )
         if name == "report":
             verb.add_argument("folders", nargs="+", metavar="FOLDER", help="a run's or a study's")
-        for flag, field in FLAGS.items():
+        for flag, field in FLAGS:
             if name in field.verbs:
                 value = field.option.flag.partition(" ")[2]
                 kind: dict[str, Any] = {"action": "store_const", "const": not field.default}
@@ -61,7 +61,7 @@ def parse_command(words: Sequence[str]) -> Command:
     values = vars(found)
     verb = values.pop("verb")
     if left and left[0].startswith("-"):
-        known = [flag for flag, field in FLAGS.items() if verb in field.verbs] + ["--config"]
+        known = [flag for flag, field in FLAGS if verb in field.verbs] + ["--config"]
         raise unknown(f"flag of `mrcjax {verb}`:", left[0].split("=")[0], known)
     if left:
         raise InputError(f"Unexpected {left[0]!r}. Write lists with commas, and quote any spaces.")

@@ -17,6 +17,7 @@ from mrcjax.cli import rankings
 from mrcjax.cli.drawing import new_table
 from mrcjax.cli.heat_tables import heat_tables
 from mrcjax.files import PathLike
+from mrcjax.filling.forecast import Forecast
 from mrcjax.pages.report.layout import lay_out
 from mrcjax.pages.wording import counted, listed
 
@@ -93,6 +94,19 @@ def _attention_line(results: pd.DataFrame) -> Iterator[str]:
     ]
     if figures:
         yield f"Rank correlation of the share of attention with the F1 lost: {listed(figures)}.\n"
+
+
+def summarize_forecast(conditions: pd.DataFrame, forecast: Forecast) -> Iterator[Any]:
+    names = [printable(name) for name in conditions.condition]
+    if (more := len(names) - 2 * _NAMED_AT_EACH_END) > 1:
+        names[_NAMED_AT_EACH_END:-_NAMED_AT_EACH_END] = [f"… {more} more …"]
+    yield Text("\n".join(names) + "\n")
+    size = (
+        f"{counted(forecast.conditions, 'condition')} × {counted(forecast.questions, 'question')}"
+    )
+    if forecast.left < 1:
+        size += f", of which {forecast.left:.0%} is left to do"
+    yield f"{size}: about {duration(forecast.seconds)} here, going by a short measurement."
 
 
 def summarize_check(found: dict[str, Any]) -> Iterator[Any]:

@@ -20,8 +20,8 @@ from mrcjax.config.sweep_choice import choose_conditions, sweep_spec
 from mrcjax.data.examples import Dataset
 from mrcjax.data.load import SAMPLE, load_data
 from mrcjax.data.metrics import metric_for, score_predictions
+from mrcjax.data.named_spans import BUILT_IN
 from mrcjax.data.predictions import load_predictions
-from mrcjax.data.spans import BUILT_IN
 from mrcjax.errors import CheckFailed, InputError
 from mrcjax.tpu.chips import TpuSlice
 from mrcjax.values import checked
@@ -112,7 +112,7 @@ def _sweep(config: Config, terminal: Terminal) -> None:
     described = _described(config)
 
     from mrcjax import devices
-    from mrcjax.cli.summaries import summarize
+    from mrcjax.cli.summaries import summarize, summarize_forecast
     from mrcjax.engine.task import with_spans
     from mrcjax.jobs.sweeping import run_sweep
     from mrcjax.models.loading import load_weights
@@ -120,7 +120,9 @@ def _sweep(config: Config, terminal: Terminal) -> None:
     # This fails before any weights are read.
     choose_conditions(config.sweep, with_spans(described.with_prompt(config.prompt).anatomy, data))
     done = config.call(run_sweep, load_weights(described), data, spec, progress=terminal.progress)
-    if devices.is_first_host():
+    if devices.is_first_host() and done.forecast:
+        terminal.show(*summarize_forecast(done.results, done.forecast), f"Folder: {done.folder}")
+    elif devices.is_first_host():
         terminal.show(*summarize(done), f"\nReport: {done.folder / 'report.html'}")
 
 
@@ -142,6 +144,8 @@ def _train(config: Config, terminal: Terminal) -> None:
 def _evaluate(config: Config, terminal: Terminal) -> None:
     if config.predictions and config.model:
         raise InputError("Give --model or --predictions, not both.")
+    if config.predictions and config.save_predictions:
+        raise InputError("--save-predictions saves a --model's answers, not those of a file.")
     if config.predictions and not config.data:
         raise InputError("--predictions needs --data, for the gold answers.")
     data = _data(config, config.data)

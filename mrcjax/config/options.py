@@ -56,6 +56,9 @@ class SweepChoice:
     budget: Budget = option(
         1.0, "--budget FRACTION", "estimate, for about this share of the cost", "sweep study plan"
     )
+    dry_run: bool = option(
+        False, "--dry-run", "only say what it is, and how long it takes", "sweep"
+    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -77,6 +80,10 @@ class StudyChoice:
 class ReportChoice:
     figures: str | None = option(None, "--figures FOLDER", "also save PDF, PNG, CSV and LaTeX")
     paper: bool = option(False, "--paper", "lay those out and number them as the paper does")
+    by: str | None = option(None, "--by NAMES", "also slice by length, answerable or a data field")
+    threshold: float | None = option(
+        None, "--threshold X", 'by how much "no answer" must win, with no decoding', "report"
+    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -115,6 +122,9 @@ class Options(Checked):
     predictions: str | None = option(
         None, "--predictions FILE", "id → answer, in place of --model", "evaluate", is_input=True
     )
+    save_predictions: str | None = option(
+        None, "--save-predictions FILE", "id → answer, for the official scripts", "evaluate"
+    )
     tpu: str | None = option(None, "--tpu TYPE", "a slice, such as v5e-16", "plan")
 
     decoding: Decoding = option(Decoding(), verbs=ON_MODELS)
@@ -150,4 +160,5 @@ def list_fields(section: Any, prefix: str = "", verbs: str = "") -> Iterator[Fie
             yield Field(name, kind, field.default, own, (own.verbs or verbs).split())
 
 
-FLAGS = {each.option.flag.split()[0]: each for each in list_fields(Options) if each.option.flag}
+#: Two verbs may each have a field of their own behind one flag.
+FLAGS = [(each.option.flag.split()[0], each) for each in list_fields(Options) if each.option.flag]

@@ -7,9 +7,9 @@ from typing import Any
 from mrcjax.data import limits, notices
 from mrcjax.data.columns import Columns, can_fill, complaint, find_columns
 from mrcjax.data.examples import Example
-from mrcjax.data.fields import read_fields
 from mrcjax.data.golds import Gold, are_spans, read_answers
 from mrcjax.data.offsets import Location, respelled
+from mrcjax.data.other_cells import read_fields
 from mrcjax.data.passages import Passage, read_passage
 from mrcjax.data.rows import Row, Skipped, UnusableRow, as_text, plain
 from mrcjax.data.span_cells import read_spans, usable_spans

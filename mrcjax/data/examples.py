@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mrcjax.data.language import language_code
-from mrcjax.data.spans import Ranges, checked_spans, ranges
+from mrcjax.data.named_spans import Ranges, checked_spans, ranges
 from mrcjax.errors import InputError
 from mrcjax.identity import digest
 from mrcjax.values import MaybeBlank, checked

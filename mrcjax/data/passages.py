@@ -8,9 +8,9 @@ from typing import Any
 
 from mrcjax.data.columns import DOCUMENT_HEADINGS, Columns, simplified
 from mrcjax.data.golds import Gold, structure_in
+from mrcjax.data.named_spans import Ranges, usable_name
 from mrcjax.data.offsets import Location, find_answer
 from mrcjax.data.rows import Row, UnusableRow, as_text, plain
-from mrcjax.data.spans import Ranges, usable_name
 
 _BETWEEN_DOCUMENTS = "\n\n"
 _NAME_KEYS = ("name", "title", "id", "docid")

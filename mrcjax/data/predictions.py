@@ -1,16 +1,22 @@
-"""A file of a system's answers → id → answer."""
+"""Files of a system's answers: id → answer."""
 
+import json
 from collections.abc import Iterator, Mapping
 from typing import Any
+
+from etils import epath
 
 from mrcjax.data.readers.content import Content
 from mrcjax.data.readers.json_text import parse_values
 from mrcjax.data.rows import UnusableRow, as_text
 from mrcjax.errors import InputError
-from mrcjax.files import PathLike, as_path
+from mrcjax.files import PathLike, as_path, write_whole
+from mrcjax.outputs import check_file
 from mrcjax.values import checked
 
 _ANSWER_KEYS = ("prediction_text", "prediction", "answer")
+#: How a file that we saved begins: lines of one id and one answer each, as far as it is looked at.
+_SAVED = rb'\{\n("[^\n]*": "[^\n]*",?\n)+(\}\n|"[^\n]*)?\Z'
 
 
 def load_predictions(path: PathLike) -> dict[str, str]:
@@ -28,6 +34,16 @@ def load_predictions(path: PathLike) -> dict[str, str]:
     if not predictions:
         raise InputError(f"{content.name} holds no predictions. {advice}")
     return predictions
+
+
+def check_replaceable(path: epath.Path) -> None:
+    """Only earlier predictions are, and never a dataset that was named by mistake."""
+    check_file(path, "evaluation", _SAVED, "--save-predictions")
+
+
+def write_predictions(path: epath.Path, predictions: Mapping[str, str]) -> None:
+    """In ASCII, since the official scripts open it in their machine's own encoding."""
+    write_whole(path, json.dumps(predictions, indent=0) + "\n")
 
 
 def _pairs(values: list[Any]) -> Iterator[tuple[Any, Any]]:

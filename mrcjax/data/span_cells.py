@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from mrcjax.data.golds import structure_in
+from mrcjax.data.named_spans import Ranges, checked_spans
 from mrcjax.data.notices import BAD_SPAN, RECOUNTED, Notices
 from mrcjax.data.offsets import Location
 from mrcjax.data.passages import Passage
 from mrcjax.data.rows import plain
 from mrcjax.data.span_offsets import place_spans
-from mrcjax.data.spans import Ranges, checked_spans
 from mrcjax.errors import InputError
 
 _WHOLE_NUMBER = re.compile(r"-?[0-9]{1,18}(?:\.0*)?")

@@ -8,8 +8,8 @@ import itertools
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 
+from mrcjax.data.named_spans import Ranges
 from mrcjax.data.offsets import Location, in_word
-from mrcjax.data.spans import Ranges
 
 Spans = Mapping[str, Ranges]
 #: Offset in the data → index in the passage. An offset inside a character is missing.

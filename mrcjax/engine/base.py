@@ -10,9 +10,9 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from mrcjax.devices import length_buckets
+from mrcjax.engine.condition_tables import Tables
 from mrcjax.engine.fused import KERNELS, Kernel
 from mrcjax.engine.reach import Reach, ReachFinder
-from mrcjax.engine.tables import Tables
 from mrcjax.models.network import Network
 from mrcjax.prompts.windows import Role, Window, round_up
 from mrcjax.readouts.readout import Readout

@@ -11,8 +11,8 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from mrcjax.engine.base import Engine, Tick, Watch
+from mrcjax.engine.condition_tables import stacked
 from mrcjax.engine.functions import calls_a_function, function_mask, hides_a_cell
-from mrcjax.engine.tables import stacked
 from mrcjax.models.network import Network
 from mrcjax.prompts.windows import Window, pad
 from mrcjax.readouts.readout import Readout

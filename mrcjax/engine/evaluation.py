@@ -1,5 +1,6 @@
 """Decoding a dataset with nothing hidden, and with no run folder."""
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,13 +19,20 @@ _EXAMPLES_AT_ONCE = 512
 
 
 def score_baseline(
-    task: Task, examples: Sequence[Example], effort: Effort, progress: Progress
+    task: Task,
+    examples: Sequence[Example],
+    effort: Effort,
+    progress: Progress,
+    answers: dict[str, str] | None = None,
 ) -> dict[str, Any]:
-    """EM and F1 in percent. Hosts share the work, and all get the result."""
+    """EM and F1 in percent. Hosts share the work, and all get the result.
+
+    `answers`, if given, is filled with each id's.
+    """
     own = examples[jax.process_index() :: jax.process_count()]
     meter = Meter("Evaluating", len(own), progress)
     # Examples, EM and F1 summed, for answerable and for unanswerable questions.
-    sums = np.zeros((2, 3))
+    sums, given = np.zeros((2, 3)), dict[str, str]()
     with DevicePool(task, [BASELINE], effort) as pool:
         for at in range(0, len(own), _EXAMPLES_AT_ONCE):
             block = own[at : at + _EXAMPLES_AT_ONCE]
@@ -32,6 +40,10 @@ def score_baseline(
             rows = pool.rows(task.windows(block), wanted, meter.part(len(block)))
             figures = np.column_stack([wanted, rows["em"], rows["f1"]])
             np.add.at(sums, [int(not example.answers) for example in block], figures)
+            given |= zip(rows["id"].to_pylist(), rows["answer"].to_pylist(), strict=True)
+    if answers is not None:
+        for text in devices.gather_texts(json.dumps(given)):
+            answers |= json.loads(text)
     sums = devices.gather_from_hosts(sums).sum(0)
     result = _means(*sums.sum(0))
     if task.data.is_cloze:

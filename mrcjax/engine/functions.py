@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Bool
 
 from mrcjax.data.examples import Example
-from mrcjax.engine.tables import Tables
+from mrcjax.engine.condition_tables import Tables
 from mrcjax.engine.task import Task
 from mrcjax.errors import InputError
 from mrcjax.models.network import Network

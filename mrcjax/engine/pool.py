@@ -15,9 +15,9 @@ from jaxtyping import Bool, Float
 
 from mrcjax import devices
 from mrcjax.engine.base import Engine, Tick, Tiling, is_out_of_memory
+from mrcjax.engine.condition_tables import Means
 from mrcjax.engine.dense import DenseEngine
 from mrcjax.engine.fast.engine import FastEngine
-from mrcjax.engine.tables import Means
 from mrcjax.engine.task import Task
 from mrcjax.engine.watching import Patterns, Watcher, mean_conditions, means_of
 from mrcjax.errors import InputError

@@ -8,7 +8,7 @@ from typing import cast
 
 from mrcjax.data.examples import Dataset, Example
 from mrcjax.data.metrics import Metric, metric_for
-from mrcjax.data.spans import BUILT_IN
+from mrcjax.data.named_spans import BUILT_IN
 from mrcjax.errors import InputError
 from mrcjax.files import PathLike
 from mrcjax.models.model import Model

@@ -16,14 +16,14 @@ import numpy as np
 from jaxtyping import Array, Float, Int, UInt32
 
 from mrcjax.engine.base import Engine
+from mrcjax.engine.condition_tables import Means, Tables, stacked
 from mrcjax.engine.functions import custom_mask
-from mrcjax.engine.tables import Means, Tables, stacked
 from mrcjax.models.arithmetic import exponentials, product
 from mrcjax.models.attention import Attention
 from mrcjax.models.network import Network
 from mrcjax.prompts.windows import Window, pad
 from mrcjax.zones.conditions import Condition, Part
-from mrcjax.zones.effects import base_roles
+from mrcjax.zones.effects import BASE_ROLES, base_roles
 from mrcjax.zones.masks import Hiding, Mask, Sides, acting_parts, apply_masks
 from mrcjax.zones.operations import HIDE, Rank
 
@@ -191,6 +191,12 @@ def mean_conditions(tables: Tables) -> dict[Any, Condition]:
             if part.operation.op == "mean":
                 found[part.zone.flags(tables.anatomy.spans)] = Condition("", (Part(part.zone),))
     return found
+
+
+def no_means(network: Network) -> Float[np.ndarray, "layer head role*depth"]:
+    """Zeros of their shape."""
+    shape = network.shape
+    return np.zeros((shape.layers, shape.heads, len(BASE_ROLES) * shape.depth), np.float32)
 
 
 def means_of(keys: Sequence[Any], patterns: Patterns, totals: np.ndarray) -> Means:

@@ -18,7 +18,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from mrcjax.engine.base import Engine, Tick, Tiling
-from mrcjax.engine.tables import stacked
+from mrcjax.engine.condition_tables import stacked
 from mrcjax.models.blocks import Block, Stack
 from mrcjax.models.network import Network
 from mrcjax.prompts.windows import Window, pad

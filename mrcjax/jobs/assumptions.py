@@ -6,7 +6,10 @@ import logging
 from collections.abc import Iterator, Sequence
 
 from mrcjax.data.examples import Example
+from mrcjax.data.named_spans import ranges
 from mrcjax.engine.task import Task
+from mrcjax.errors import InputError
+from mrcjax.zones.conditions import Condition
 
 _log = logging.getLogger(__name__)
 _told: contextvars.ContextVar[set | None] = contextvars.ContextVar("told", default=None)
@@ -40,10 +43,25 @@ def state_assumptions(task: Task, examples: Sequence[Example], decodes: bool = T
             )
 
 
+def check_spans(task: Task, conditions: Sequence[Condition], examples: Sequence[Example]) -> None:
+    for name in dict.fromkeys(name for condition in conditions for name in condition.spans):
+        lacking = [each.id for each in examples if not ranges(each, name, task.data.language)]
+        if len(lacking) == len(examples):
+            raise InputError(f"None of the {len(examples)} questions has the span {name!r}.")
+        if lacking:
+            notice = "%d of %d questions lack the span %r, and do not count for it. First: %r."
+            _log.warning(notice, len(lacking), len(examples), name, lacking[0])
+
+
 def _say_whether_no_answer_competes(task: Task) -> None:
     count = sum(not each.answers for each in task.data.examples)
     share = f"{count or 'none'} of the data's {len(task.data)} questions are unanswerable"
-    if task.decoding.no_answer:
+    word, template = task.decoding.no_answer_word, task.model.template
+    if task.decoding.no_answer and template:
+        _log.info('The answer %r counts as "no answer"; %s.', word, share)
+        if word.lower() not in template.text.lower():
+            _log.warning("The prompt never names that word. See decoding.no_answer_word.")
+    elif task.decoding.no_answer:
         _log.info('"No answer" competes with the best answer; %s.', share)
     else:
         notice = '"No answer" is off; %s. decoding.no_answer turns it on.'

@@ -10,15 +10,18 @@ from etils import epath
 
 from mrcjax import devices
 from mrcjax.analysis import results
+from mrcjax.analysis.results import condition_table
 from mrcjax.data.load import load_data
+from mrcjax.data.predictions import check_replaceable, write_predictions
 from mrcjax.engine.evaluation import score_baseline
 from mrcjax.engine.functions import fingerprint_masks, warn_of_empty_masks
 from mrcjax.engine.task import Task
-from mrcjax.files import PathLike
+from mrcjax.files import PathLike, as_path
 from mrcjax.filling.filler import fill_folder
+from mrcjax.filling.forecast import Forecast, forecast
 from mrcjax.filling.scheduler import Request
 from mrcjax.identity import flatten
-from mrcjax.jobs.assumptions import state_assumptions
+from mrcjax.jobs.assumptions import check_spans, state_assumptions
 from mrcjax.jobs.folders import job_folder
 from mrcjax.models.loading import ModelSource, as_model
 from mrcjax.pages.report.page import write_summary
@@ -43,6 +46,8 @@ class Sweep:
     folder: epath.Path
     #: One row per condition, as in `results.csv`.
     results: pd.DataFrame
+    #: Only after a dry run, whose `results` just describe the conditions.
+    forecast: Forecast | None = None
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -71,6 +76,7 @@ def run_sweep(
     limit: Positive[int] | None = None,
     seed: Seed = 0,
     budget: Budget = 1.0,
+    dry_run: bool = False,
     out: PathLike | None = None,
     prompt: PathLike | None = None,
     windows: Windowing = Windowing(),
@@ -85,6 +91,8 @@ def run_sweep(
     conditions file, functions from a window to a mask, or `{"name": ..., "mask": function}`.
     A `budget` below 1 decodes about that share of the work, and estimates the rest. `labels`
     (`model`, `dataset`, `mask`, `seed`) say which runs a report pools as seeds of one group.
+    `prompt` is a language model's template: a file, its text, or `"chat"`. A `dry_run` writes
+    nothing, and gives a `forecast` of the `seconds` that the sweep would take here.
 
     >>> run_sweep(model, data, "grid", limit=200).results.nsmallest(5, "f1_delta")
     """
@@ -111,7 +119,10 @@ def run_sweep(
         folder,
     )
     state_assumptions(task, examples)
+    check_spans(task, conditions, examples)
     request = Request(task, conditions, limit, seed, budget, effort, header, labels or {})
+    if dry_run:
+        return Sweep(folder, condition_table(conditions), forecast(request, folder))
     run = fill_folder(request, folder, progress)
     table = _summarize(run) if devices.is_first_host() else None
     devices.wait_for_hosts("summarized")
@@ -137,16 +148,27 @@ def evaluate(
     *,
     limit: Positive[int] | None = None,
     seed: Seed = 0,
+    save_predictions: PathLike | None = None,
     prompt: PathLike | None = None,
     windows: Windowing = Windowing(),
     decoding: Decoding = Decoding(),
     effort: Effort = Effort(),
     progress: Progress = silent,
 ) -> dict[str, Any]:
-    """The model's `em` and `f1` in percent, on `n` examples."""
+    """The model's `em` and `f1` in percent, on `n` examples.
+
+    The file `save_predictions` gets each id's answer, as the datasets' official scripts read them.
+    """
+    path = None if save_predictions is None else as_path(save_predictions)
+    if path:
+        check_replaceable(path)
     task = Task.of(as_model(model), load_data(data), windows, decoding, seed, prompt)
     state_assumptions(task, examples := task.data.sample(limit, seed))
-    return score_baseline(task, examples, effort, progress)
+    answers: dict[str, str] = {}
+    scores = score_baseline(task, examples, effort, progress, answers if path else None)
+    if path and devices.is_first_host():
+        write_predictions(path, {each.id: answers[each.id] for each in examples})
+    return scores
 
 
 def _describe(task: Task, conditions: Sequence[Condition]) -> Header:

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, UInt32
 
 from mrcjax.data.examples import Example
-from mrcjax.data.spans import BUILT_IN, lies_in_question, ranges
+from mrcjax.data.named_spans import BUILT_IN, lies_in_question, ranges
 
 
 class Role(enum.IntFlag):

@@ -43,7 +43,7 @@ def check_places(config: Config, folder: epath.Path, jobs: Sequence[Job]) -> Non
             check_run_folder(folder / "runs" / job.path(run.dataset))
 
 
-def check_models(jobs: Sequence[Job]) -> None:
+def check_models(jobs: Sequence[Job], library: Library) -> None:
     """Reads each model once. `measure` goes by an entry's `size`, and never reads weights."""
     by_label = collections.defaultdict(list)
     for job in jobs:
@@ -52,10 +52,12 @@ def check_models(jobs: Sequence[Job]) -> None:
     for (_, name), own in by_label.items():
         model = own[0].config.call(describe_model, name)
         for job in own:
+            if job.trained_on:
+                model.check_trainable()
             model.adding_mask(job.config.train.mask if job.trained_on else None)
             for run in job.runs.values():
                 model.prompt(run.config.windows)
-                run.conditions(model.anatomy)
+                library.conditions(model, run)
         load_weights(model, new_head_seed=0 if all(job.trained_on for job in own) else None)
 
 

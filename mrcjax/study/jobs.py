@@ -13,6 +13,7 @@ from mrcjax.config.sweep_choice import shaping
 from mrcjax.errors import InputError, check_choice
 from mrcjax.jobs.folders import folder_name
 from mrcjax.models.loading import is_fine_tuned
+from mrcjax.models.model import Model
 from mrcjax.prompts.pairs import Windowing
 from mrcjax.study.entries import DatasetEntry, ModelEntry, as_list, dataset_entries, model_entries
 from mrcjax.zones.anatomy import Anatomy
@@ -36,6 +37,13 @@ class JobRun:
     config: Config
     #: Sweeps' names, and conditions.
     sweeps: list[Any]
+
+    def prompt(self, model: Model) -> str | None:
+        """A study's prompt serves whichever of its models take one."""
+        return self.config.prompt if model.template else None
+
+    def prompted(self, model: Model) -> Model:
+        return model.with_prompt(self.prompt(model))
 
     def conditions(self, anatomy: Anatomy) -> list[Condition]:
         choice, parts = self.config.sweep, list[Any]()

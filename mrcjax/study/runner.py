@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+from typing import Any
 
 import pandas as pd
 from etils import epath
@@ -34,8 +35,7 @@ def study_folder(config: Config) -> epath.Path:
     models = {each.label: each.name for each in model_entries(config.study.models)}
     names = [sorted(models.items()), config.study.datasets, config.precision, config.seed]
     sections = (_spelled(section, config) for section in _NAMED_BY)
-    if config.segment_ids is not None:
-        names.append(config.segment_ids)
+    names += [each for each in (config.segment_ids, config.prompt) if each is not None]
     return job_folder(config.out, ["study"], f"[{names!r}, ({', '.join(sections)})]")
 
 
@@ -53,7 +53,7 @@ def run_study(config: Config, progress: Progress) -> pd.DataFrame:
     check_places(config, folder, jobs)
     jobs = [as_begun(folder, job) for job in jobs]
     measure(jobs, library)
-    check_models(jobs)
+    check_models(jobs, library)
     for job in jobs:  # a missing file shows now, not after hours of training
         if job.trained_on and job.trained_on.train:
             library.data(job.trained_on.train, job.config)
@@ -76,9 +76,8 @@ def _report(config: Config, folder: epath.Path) -> pd.DataFrame:
     table = results(folder / "runs")
     write_whole(folder / "results.csv", to_csv(table))
     figures = figures_folder(config, folder)
-    write_report(
-        folder / "runs", folder / "report.html", figures=figures, paper=config.report.paper
-    )
+    choices: Any = {"figures": figures, "paper": config.report.paper, "by": config.report.by}
+    write_report(folder / "runs", folder / "report.html", **choices)
     return table
 
 
@@ -121,7 +120,8 @@ def _sweep(
     run_sweep(
         model,
         library.data(run.dataset.eval, config),
-        run.conditions(model.anatomy),
+        library.conditions(model, run),
+        prompt=run.prompt(model),
         limit=config.limit,
         seed=config.seed,
         budget=config.sweep.budget,

@@ -1,5 +1,6 @@
 """How large a study's jobs are, found without training or decoding anything."""
 
+import contextlib
 import dataclasses
 import functools
 import math
@@ -11,13 +12,17 @@ from mrcjax.config.fields import Config
 from mrcjax.data.examples import Dataset, Example
 from mrcjax.data.load import load_data
 from mrcjax.data.metrics import Metric
+from mrcjax.data.named_spans import BUILT_IN
 from mrcjax.engine.base import Engine
 from mrcjax.engine.pool import choose_engine
 from mrcjax.errors import InputError
-from mrcjax.models.loading import describe_start, sized_model
+from mrcjax.files import as_path
+from mrcjax.models.loading import describe_model, describe_start, sized_model
 from mrcjax.models.model import Model
+from mrcjax.prompts.windows import Window
 from mrcjax.study.entries import DatasetEntry
 from mrcjax.study.jobs import Job, JobRun
+from mrcjax.zones.conditions import Condition
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,6 +46,15 @@ class Library:
     def data(self, source: str, config: Config) -> Dataset:
         return self._load(source, columns=config.columns, language=config.language)
 
+    def conditions(self, model: Model, run: JobRun) -> list[Condition]:
+        """The data is read only for spans of its own, so that a dry run needs no download."""
+        anatomy = run.prompted(model).anatomy
+        with contextlib.suppress(InputError):
+            return run.conditions(dataclasses.replace(anatomy, spans=BUILT_IN))
+        is_at_hand = not run.dataset.size or as_path(run.dataset.eval).exists()
+        spans = self.data(run.dataset.eval, run.config).span_names if is_at_hand else ()
+        return run.conditions(dataclasses.replace(anatomy, spans=(*spans, *BUILT_IN)))
+
 
 def measure(jobs: Sequence[Job], library: Library) -> list[JobSize]:
     """This also checks every job's masks, sweeps and windows against its model."""
@@ -59,9 +73,9 @@ class _Sizer:
         steps, training = self._training(job, model) if job.trained_on else (0, 0.0)
         conditions, flops = {}, {}
         for name, run in job.runs.items():
-            count, tokens = self._windows(job, model, run.dataset, "eval", run.config)
-            engine = engine_for(model, run, "cpu")
-            each = engine.flops(model.prompt(run.config.windows).typical(tokens))
+            count, tokens = self._windows(job, run.prompted(model), run.dataset, "eval", run.config)
+            engine = engine_for(model, run, "cpu", self._library)
+            each = engine.flops(typical_window(model, run, engine, tokens))
             conditions[name] = len(each)
             flops[name] = count * max(each[0], each.sum() * run.config.sweep.budget)
         return JobSize(job, model, steps, training, conditions, flops)
@@ -72,11 +86,13 @@ class _Sizer:
             examples: Sequence[Example] = ()
             if source and source.train and not source.size:
                 examples = self._library.data(source.train, config).examples
-            self._models[entry.label] = (
-                sized_model(entry.name, entry.size, config.precision)
-                if entry.size
-                else config.call(describe_start, entry.name, examples, 0)
-            )
+            if entry.size:
+                model = sized_model(entry.name, entry.size, config.precision)
+            elif source:
+                model = config.call(describe_start, entry.name, examples, 0)
+            else:
+                model = config.call(describe_model, entry.name)
+            self._models[entry.label] = model
         return self._models[entry.label]
 
     def _training(self, job: Job, model: Model) -> tuple[int, float]:
@@ -107,15 +123,15 @@ class _Sizer:
         return self._counts[key]
 
 
-def engine_for(model: Model, run: JobRun, platform: str) -> Engine:
+def engine_for(model: Model, run: JobRun, platform: str, library: Library) -> Engine:
     config = run.config
-    longest = model.prompt(config.windows).longest
-    conditions = run.conditions(model.anatomy)
+    readout = model.network.readout.of(config.decoding, Metric("squad"), model.tokenizer)
+    where = model.prompt(config.windows).longest, platform
     return choose_engine(
-        model.network,
-        conditions,
-        model.network.readout(config.decoding, Metric("squad")),
-        config.effort,
-        longest,
-        platform,
+        model.network, library.conditions(model, run), readout, config.effort, *where
     )
+
+
+def typical_window(model: Model, run: JobRun, engine: Engine, tokens: int) -> Window:
+    window = run.prompted(model).prompt(run.config.windows).typical(tokens)
+    return engine.readout.prepared(engine.tables.typical(window))

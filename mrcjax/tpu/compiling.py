@@ -1,6 +1,8 @@
 """Compiles a job's real programs for devices that need not exist, and reads off their memory."""
 
+import collections
 import dataclasses
+import math
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -10,12 +12,15 @@ import numpy as np
 
 from mrcjax import devices
 from mrcjax.engine.base import Launcher, is_out_of_memory
+from mrcjax.engine.watching import no_means
 from mrcjax.errors import InputError
 from mrcjax.prompts.windows import pad
-from mrcjax.study.sizes import JobSize, engine_for
+from mrcjax.study.sizes import JobSize, Library, engine_for, typical_window
 from mrcjax.training.batches import Batch
 from mrcjax.training.step import Trainer
 
+#: A language model is planned for so many tokens, unless `windows.length` is given.
+_USUAL_PROMPT = 4096
 _COLLECTIVE = re.compile(r"all-reduce|all-gather|all-to-all|reduce-scatter|collective-permute")
 
 
@@ -51,62 +56,94 @@ def compile_training(size: JobSize, chips: Sequence[Any], memory: int) -> Fit:
     return Fit(_needed(compiled), at_once, len(buckets), _communicates(compiled))
 
 
-def compile_sweeps(size: JobSize, chip: Any, compiled: dict[Any, Any]) -> Fit:
-    """Each device decodes alone, so one stands for all. `compiled` is kept between calls."""
-    model, compiler, tokens = size.model, _Compiler(chip, compiled), 0
+def compile_sweeps(
+    size: JobSize, library: Library, chips: Sequence[Any], memory: int, compiler: "Compiler"
+) -> Fit:
+    """`chips` are one host's. Each decodes alone, unless a language model is split over them."""
+    model, tokens, held = size.model, 0, 0
+    network, wanted = model.network, size.job.config.effort.shard_weights
+    split = devices.split_weights(network, wanted, chips, memory) if model.template else None
+    shardings = split or devices.Shardings(devices.make_mesh(chips[:1]))
+    network = jax.tree.map(_abstract, network, shardings.state(network))
+    compiler.start(shardings.everywhere)
     for run in size.job.runs.values():
-        engine = engine_for(model, run, chip.platform)
-        engine.launch, tokens = compiler, engine.tiling.tokens
-        compiler.held = 0
-        prompt = model.prompt(run.config.windows)
-        windows = [prompt.typical(prompt.longest)] * (engine.tiling.tokens // prompt.longest + 1)
-        every_pair = np.ones((len(windows), len(engine.conditions)), bool)
-        engine.decode(model.network, windows, every_pair, lambda _: None)
-        lengths = len(engine.tiling.buckets) if engine.tiling.padded else 1
-    programs = compiler.programs.values()
-    weights = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(model.network))
+        engine = engine_for(model, run, compiler.platform, library)
+        engine.launch, tokens, compiler.held = compiler, engine.tiling.tokens, 0
+        engine.tables.means = collections.defaultdict(lambda: no_means(network))
+        longest = model.prompt(run.config.windows).longest
+        if model.template:
+            windows = [
+                typical_window(
+                    model, run, engine, run.config.windows.length or min(longest, _USUAL_PROMPT)
+                )
+            ]
+        else:
+            windows = [typical_window(model, run, engine, longest)] * (tokens // longest + 1)
+        engine.decode(
+            network, windows, np.ones((len(windows), len(engine.conditions)), bool), float
+        )
+        lengths = len(engine.tiling.buckets) if engine.tiling.padded and not model.template else 1
+        held = max(held, compiler.held)
+    programs, weights = (
+        compiler.programs.values(),
+        sum(map(_bytes_on_one, jax.tree.leaves(network))),
+    )
     sizes = [each.memory_analysis() for each in programs]
     scratch = max(each.temp_size_in_bytes + each.output_size_in_bytes for each in sizes)
     # Beside what the running program needs, the baseline's states are kept.
-    memory = weights + scratch + (compiler.held or max(each.output_size_in_bytes for each in sizes))
-    return Fit(
-        memory, f"{tokens:,} tokens", len(programs) * lengths, any(map(_communicates, programs))
-    )
+    needed = weights + scratch + (held or max(each.output_size_in_bytes for each in sizes))
+    count, communicates = len(programs) * lengths, any(map(_communicates, programs))
+    return Fit(needed, f"{tokens:,} tokens", count, communicates)
 
 
-class _Compiler(Launcher):
+class Compiler(Launcher):
     """Goes through an engine's motions: compiles each new program, and returns zeros."""
 
-    def __init__(self, chip: Any, compiled: dict[Any, Any]) -> None:
-        self._compiled = compiled
-        self._sharding = devices.Shardings(devices.make_mesh([chip])).everywhere
-        self.programs: dict[Any, Any] = {}
-        self.held = 0
+    platform = "tpu"
+
+    def __init__(self) -> None:
+        self._compiled: dict[Any, Any] = {}
+        self.start(None)
+
+    def start(self, sharding: Any) -> None:
+        """Another job, whose inputs have that sharding unless they bring one."""
+        self._sharding, self.programs, self.held = sharding, dict[Any, Any](), 0
+
+    def compile(self, program: Any, shapes: Sequence[Any]) -> Any:
+        return _compile(program.lower(*shapes), "sweep")
 
     def __call__(self, program: Any, *arguments: Any) -> Any:
         shapes = _abstract(arguments, self._sharding)
         leaves, structure = jax.tree.flatten(shapes)
         key = program, structure, tuple(leaves)
         if key not in self._compiled:
-            self._compiled[key] = _compile(program.lower(*shapes), "sweep")
-        self.programs[key] = self._compiled[key]
-        results = self.programs[key].out_info
-        return jax.tree.map(
-            lambda each: np.broadcast_to(np.zeros((), each.dtype), each.shape), results
-        )
+            self._compiled[key] = self.compile(program, shapes)
+        compiled = self.programs[key] = self._compiled[key]
+        return jax.tree.map(_stand_in, compiled.out_info, compiled.output_shardings)
 
     def zeros(self, shape: tuple[int, ...], device: Any, dtype: str = "float32") -> Any:
-        array = np.broadcast_to(np.zeros((), dtype), shape)
-        self.held += array.nbytes
+        array = jax.ShapeDtypeStruct(shape, dtype, sharding=device or self._sharding)
+        self.held += _bytes_on_one(array)
         return array
 
     def keep_pace(self, result: Any) -> None:
         pass
 
 
+def _stand_in(result: Any, sharding: Any) -> Any:
+    """Zeros that take no memory, where the host may look at them."""
+    if sharding.is_fully_replicated:
+        return np.broadcast_to(np.zeros((), result.dtype), result.shape)
+    return jax.ShapeDtypeStruct(result.shape, result.dtype, sharding=sharding)
+
+
+def _bytes_on_one(array: Any) -> int:
+    return math.prod(array.sharding.shard_shape(array.shape)) * array.dtype.itemsize
+
+
 def _abstract(tree: Any, sharding: Any) -> Any:
     def shape_of(leaf: Any) -> Any:
-        if not hasattr(leaf, "dtype"):
+        if not hasattr(leaf, "dtype") or getattr(leaf, "sharding", None):
             return leaf
         dtype = jax.dtypes.canonicalize_dtype(leaf.dtype)
         return jax.ShapeDtypeStruct(leaf.shape, dtype, sharding=sharding)

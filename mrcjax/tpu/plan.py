@@ -7,12 +7,15 @@ from typing import Any
 from mrcjax.config.fields import Config
 from mrcjax.config.overrides import override
 from mrcjax.config.sweep_choice import sweep_spec
+from mrcjax.models.bidaf_model import NAME as BIDAF
+from mrcjax.models.loading import describe_model
 from mrcjax.study.jobs import list_jobs
 from mrcjax.study.sizes import JobSize, Library, measure
 from mrcjax.tpu.chips import TpuSlice
-from mrcjax.tpu.compiling import Fit, compile_sweeps, compile_training
+from mrcjax.tpu.compiling import Compiler, Fit, compile_sweeps, compile_training
 
 _USUAL_MODEL = "google-bert/bert-base-cased"
+_CHIPS_ON_A_HOST = 4
 _SQUAD = {"train": 88_000, "eval": 10_600, "tokens": 175}
 
 
@@ -36,7 +39,10 @@ def as_study(config: Config) -> Config:
     dataset: dict[str, Any] = {"name": "squad", "train": "squad", "eval": "squad", "size": _SQUAD}
     if config.data:
         dataset = {"name": "data", "train": config.data, "eval": config.eval_data or config.data}
-    model = {"name": config.model or _USUAL_MODEL, "train": True}
+    generates = (
+        config.model not in (None, BIDAF) and config.call(describe_model, config.model).template
+    )
+    model = {"name": config.model or _USUAL_MODEL, "train": not generates}
     study = {"models": [model], "datasets": [dataset], "sweeps": sweep_spec(config.sweep)}
     moved = dict.fromkeys(("sweep.name", "sweep.conditions", "train.mask"))
     return override(config, {"study": study | {"masks": [config.train.mask]}, **moved})
@@ -45,10 +51,11 @@ def as_study(config: Config) -> Config:
 def plan(config: Config, tpu: TpuSlice, chips: Sequence[Any]) -> Iterator[Line]:
     """Seeds and masks hardly change a program, so each model's dearest job stands for the rest."""
     by_model: dict[str, list[JobSize]] = {}
-    for size in measure(list_jobs(config), Library()):
+    library = Library()
+    for size in measure(list_jobs(config), library):
         by_model.setdefault(size.job.model.label, []).append(size)
     steps: dict[str, Fit] = {}
-    compiled: dict[Any, Any] = {}
+    compiler = Compiler()
     for label, sizes in by_model.items():
         precision = sizes[0].model.network.precision
         if trained := [size for size in sizes if size.steps]:
@@ -61,6 +68,9 @@ def plan(config: Config, tpu: TpuSlice, chips: Sequence[Any]) -> Iterator[Line]:
             seconds = tpu.least_seconds(sum(size.training_flops for size in trained), precision)
             yield Line(label, "train", len(trained), fit, seconds)
         flops = [sum(size.sweep_flops.values()) for size in sizes]
-        fit = compile_sweeps(sizes[flops.index(max(flops))], chips[0], compiled)
+        dearest = sizes[flops.index(max(flops))]
+        fit = compile_sweeps(
+            dearest, library, chips[:_CHIPS_ON_A_HOST], tpu.device_memory, compiler
+        )
         runs = sum(len(size.sweep_flops) for size in sizes)
         yield Line(label, "sweep", runs, fit, tpu.least_seconds(sum(flops), precision))

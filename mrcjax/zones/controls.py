@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from jaxtyping import Bool, Int
 
-from mrcjax.data.spans import lies_in_question
+from mrcjax.data.named_spans import lies_in_question
 from mrcjax.identity import digest
 from mrcjax.prompts.windows import Role, Window, has_role
 from mrcjax.zones.anatomy import Anatomy

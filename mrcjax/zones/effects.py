@@ -18,7 +18,7 @@ Numbers = Float[Array, "head number"]
 Roles = UInt32[Array, " row"]
 
 #: Each has a mean of its own. A token with two of them counts under the earlier one.
-_BASE_ROLES = (
+BASE_ROLES = (
     *(Role.RESPONSE, Role.QUESTION, Role.PASSAGE, Role.TEMPLATE),
     *(Role.CLS, Role.MID_SEP, Role.END_SEP),
 )
@@ -35,7 +35,7 @@ class Treated(NamedTuple):
 
 def base_roles(roles: Roles) -> Float[Array, "row role"]:
     """1 at each row's own, and none for padding."""
-    has = (roles[:, None] & np.array(_BASE_ROLES, np.uint32)) != 0
+    has = (roles[:, None] & np.array(BASE_ROLES, np.uint32)) != 0
     return (has & (has.cumsum(-1) == 1)).astype(jnp.float32)
 
 
@@ -69,7 +69,7 @@ def _scale_weights(now: Treated, zone: Cells, _: Roles, factor: Numbers, *__: An
 
 def _mean(now: Treated, zone: Cells, roles: Roles, means: Numbers, *_: Any) -> Treated:
     """`means` holds a head's mean for each base role, end to end."""
-    own = means.reshape(len(means), len(_BASE_ROLES), -1)[:, base_roles(roles).argmax(-1)]
+    own = means.reshape(len(means), len(BASE_ROLES), -1)[:, base_roles(roles).argmax(-1)]
     added = jnp.where(zone.any(-1, keepdims=True), own, 0)
     now = _scale_weights(now, zone, roles, jnp.zeros((1, 1)))
     return now._replace(added=added if now.added is None else now.added + added)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from mrcjax.data.spans import lies_in_question
+from mrcjax.data.named_spans import lies_in_question
 from mrcjax.errors import InputError, unknown
 from mrcjax.prompts.windows import Role
 

@@ -201,3 +201,42 @@ def test_help_imports_nothing_slow(program):
     assert "--limit N" in ended.stdout
     imported = {line.rpartition("|")[2].strip() for line in ended.stderr.splitlines()}
     assert not imported & {"jax", "numpy", "pandas", "rich"}
+
+
+def test_a_dry_run_lists_the_conditions_and_a_time_and_writes_nothing(cli, tiny_folder, tmp_path):
+    words = "sweep", "--model", tiny_folder, "--sweep", "zones", "--out", "run", "--limit"
+    ended = cli(*words, 4, "--dry-run")
+    assert "q2p\n" in ended.out and "6 conditions × 4 questions: about " in ended.out
+    assert not list(tmp_path.iterdir())
+    assert cli(*words, 4).status == 0
+    assert "of which 75% is left" in cli(*words, 16, "--dry-run").out
+
+
+def test_saved_predictions_score_as_the_model_did_and_replace_nothing_else(
+    cli, tiny_folder, tmp_path
+):
+    words = "evaluate", "--model", tiny_folder, "--save-predictions"
+    for _ in range(2):
+        own = json.loads(cli(*words, "saved.json").out)
+    scored = json.loads(cli("evaluate", "--data", "sample", "--predictions", "saved.json").out)
+    assert scored["f1"] == pytest.approx(own["f1"]) and scored["f1"] and not scored["missing"]
+    (tmp_path / "dev.json").write_text(text := json.dumps({"version": "2", "data": [1]}, indent=0))
+    assert cli(*words, "dev.json").status == 2
+    assert (tmp_path / "dev.json").read_text() == text
+
+
+def test_a_report_takes_slices_and_another_threshold(cli, tiny_folder, tmp_path):
+    cli(
+        "sweep",
+        "--model",
+        tiny_folder,
+        "--sweep",
+        "zones",
+        "--config.decoding.no_answer",
+        "--out",
+        "run",
+    )
+    ended = cli("report", "run", "--by", "length", "--threshold", "-1000", "--figures", "figures")
+    assert ended.status == 0, ended.err
+    assert (tmp_path / "figures/slices.csv").exists()
+    assert (pd.read_csv(tmp_path / "figures/results.csv").abstained == 100).all()

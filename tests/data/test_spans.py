@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mrcjax.data.examples import Dataset, Example
-from mrcjax.data.spans import BUILT_IN, lies_in_question, ranges
+from mrcjax.data.named_spans import BUILT_IN, lies_in_question, ranges
 from mrcjax.errors import InputError
 
 LARK = Example("a", "Who sang?", "A lark sang. An owl slept.", ("lark",), (2, 6))

@@ -101,13 +101,13 @@ def logits(model, ids, roles, mask=None):
     }
     if model.config.model_type in ("bert", "electra", "albert", "deberta-v2"):
         inputs["token_type_ids"] = torch.tensor((roles & (Role.PASSAGE | Role.END_SEP)) != 0).long()
-    with contextlib.nullcontext() if mask is None else _hiding(mask):
+    with contextlib.nullcontext() if mask is None else hiding(mask):
         output = model(**inputs)
     return torch.stack([output.start_logits, output.end_logits], -1)
 
 
 @contextlib.contextmanager
-def _hiding(mask):
+def hiding(mask):
     """Eager attention calls `softmax` once a layer, so the mask goes in there."""
     layers, softmax = iter(torch.tensor(np.array(mask)).unbind(1)), torch.nn.functional.softmax
 

@@ -14,37 +14,30 @@ MODELS = {
     "distilbert": "distilbert/distilbert-base-cased-distilled-squad",
     "bert": "deepset/bert-base-cased-squad2",
     "roberta": "deepset/roberta-base-squad2",
+    "ops": "distilbert/distilbert-base-cased-distilled-squad",
+    "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "gpt2": "openai-community/gpt2",
 }
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_the_answer_key_is_met(reference_dir, tmp_path, name):
-    key = pd.read_csv(
-        reference_dir / f"expected/{name}.csv", keep_default_na=False, dtype={"answer": str}
-    )
-    everything = mrcjax.load_data(reference_dir / "data/xquad/xquad.en.json.gz").examples
-    records = [
-        {
-            "id": each.id,
-            "question": each.question,
-            "context": each.passage,
-            "answer": each.answers[0],
-        }
-        for each in everything
-        if each.id in set(key.id)
-    ]
-    (tmp_path / "questions.json").write_text(json.dumps(records))
-    conditions = reference_dir / f"expected/{name}.conditions.json"
-    words = [
-        "--model",
-        MODELS[name],
-        "--data",
-        "questions.json",
-        "--conditions",
-        conditions,
-        "--out",
-        "run",
-    ]
+    expected = reference_dir / "expected"
+    key = pd.read_csv(expected / f"{name}.csv", keep_default_na=False, dtype={"answer": str})
+    if not (data := expected / f"{name}.jsonl").exists():
+        everything = mrcjax.load_data(reference_dir / "data/xquad/xquad.en.json.gz").examples
+        records = [
+            {"id": e.id, "question": e.question, "context": e.passage, "answer": e.answers[0]}
+            for e in everything
+            if e.id in set(key.id)
+        ]
+        (data := tmp_path / "questions.json").write_text(json.dumps(records))
+    words = ["--model", MODELS[name], "--data", data, "--out", "run"]
+    words += ["--conditions", expected / f"{name}.conditions.json"]
+    figure, tolerance = "score", 0.002
+    if "gold_logprob" in key:
+        figure, tolerance = "gold_logprob", 0.005
+        words += ["--prompt", expected / "prompt.txt", "--config.decoding.max_answer_length=12"]
     optimized = os.environ | {"JAX_DISABLE_MOST_OPTIMIZATIONS": "0"}
     subprocess.run(
         [sys.executable, "-m", "mrcjax", "sweep", *words], cwd=tmp_path, env=optimized, check=True
@@ -54,6 +47,6 @@ def test_the_answer_key_is_met(reference_dir, tmp_path, name):
         pd.read_parquet(tmp_path / "run/answers"), on=["id", "condition"], suffixes=("", "_ours")
     )
     assert len(both) == len(key)
-    assert (both.score - both.score_ours).abs().max() < 0.002
-    clear = both[both.lead > 0.002]
+    assert (both[figure] - both[f"{figure}_ours"]).abs().max(skipna=False) < tolerance
+    clear = both[both.lead > tolerance]
     assert clear.answer_ours.tolist() == clear.answer.tolist()

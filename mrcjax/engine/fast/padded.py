@@ -13,9 +13,9 @@ from jaxtyping import Array, Int
 
 from mrcjax.engine import fused
 from mrcjax.engine.base import Engine, is_out_of_memory
+from mrcjax.engine.condition_tables import stacked
 from mrcjax.engine.fast import padded_steps as steps
 from mrcjax.engine.fast.traversal import Layout, Pairs, Readings
-from mrcjax.engine.tables import stacked
 from mrcjax.models.network import Network
 from mrcjax.prompts.windows import Window, pad
 

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from mrcjax.errors import InputError
-from mrcjax.prompts.windows import Window
+from mrcjax.prompts.windows import Role, Window, has_role
 from mrcjax.zones.anatomy import Anatomy
 from mrcjax.zones.conditions import Condition, Part
 from mrcjax.zones.controls import drawn_heads, drawn_spans, span_tokens
@@ -30,6 +30,11 @@ class Marked(Window):
     #: The spans of which it has a token, and the controls for which it has too few.
     held: frozenset[str] = frozenset()
     cramped: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, window: Window, roles: np.ndarray, **spans: frozenset[str]) -> "Marked":
+        fields: dict[str, Any] = vars(window) | {"roles": roles, **spans}
+        return cls(**fields)
 
 
 class Tables:
@@ -79,10 +84,15 @@ class Tables:
             elif tokens.any():
                 held.add(name)
                 roles[tokens] |= np.uint32(span_flag(index))
-        fields: Any = {
-            field.name: getattr(window, field.name) for field in dataclasses.fields(window)
-        }
-        return Marked(**fields | {"roles": roles}, held=frozenset(held), cramped=frozenset(cramped))
+        return Marked.of(window, roles, held=frozenset(held), cramped=frozenset(cramped))
+
+    def typical(self, window: Window) -> Window:
+        """To cost a job by: every span is the first quarter of the passage."""
+        roles, passage = window.roles.copy(), np.flatnonzero(has_role(window.roles, Role.PASSAGE))
+        roles[passage[: len(passage) // 4 + 1]] |= np.uint32(
+            span_flag(len(self.anatomy.spans)) - span_flag(0)
+        )
+        return Marked.of(window, roles)
 
     def counted(self, windows: Sequence[Window]) -> Bool[np.ndarray, " condition"]:
         """The conditions for which an example has all the spans."""
