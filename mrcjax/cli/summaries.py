@@ -16,6 +16,7 @@ from mrcjax.analysis.samples import Sample
 from mrcjax.cli import rankings
 from mrcjax.cli.drawing import new_table
 from mrcjax.cli.heat_tables import heat_tables
+from mrcjax.errors import printable
 from mrcjax.files import PathLike
 from mrcjax.filling.forecast import Forecast
 from mrcjax.pages.report.layout import lay_out

@@ -14,10 +14,12 @@ import pyarrow as pa
 from jaxtyping import Bool, Float
 
 from mrcjax import devices
+from mrcjax.engine.answer_table import answer_table
 from mrcjax.engine.base import Engine, Tick, Tiling, is_out_of_memory
 from mrcjax.engine.condition_tables import Means
 from mrcjax.engine.dense import DenseEngine
 from mrcjax.engine.fast.engine import FastEngine
+from mrcjax.engine.sharing import Shares, balance, deal_pairs
 from mrcjax.engine.task import Task
 from mrcjax.engine.watching import Patterns, Watcher, mean_conditions, means_of
 from mrcjax.errors import InputError
@@ -25,12 +27,12 @@ from mrcjax.models.network import Network
 from mrcjax.prompts.windows import Window
 from mrcjax.readouts.readout import Readout
 from mrcjax.settings import Effort
-from mrcjax.store.parquet_files import ANSWERS
 from mrcjax.zones.conditions import BASELINE, Condition
 
 _log = logging.getLogger(__name__)
 #: `mean` is taken on so many examples, the first in the seed's order, so that a run can grow.
 _REFERENCE = 128
+Work = Callable[[Engine, Any, np.ndarray], np.ndarray]
 
 
 def choose_engine(
@@ -96,23 +98,26 @@ class DevicePool:
         flat = [window for own in windows for window in own]
         pairs = np.repeat(wanted & counted, list(map(len, windows)), axis=0)
         flops = np.stack([self.engine.flops(window) for window in flat])
-        costs = flops[:, 0] + (flops * pairs)[:, 1:].sum(1)
-        tick = self.ticker(advance, costs.sum())
+        lengths = np.array(list(map(len, flat))) if self.engine.tiling.padded else None
+        movable = np.array([not each.custom for each in self.conditions])
+        dealt = deal_pairs(pairs, flops, movable, len(self._streams), lengths)
+        costs = flops[dealt.windows]
+        tick = self.ticker(advance, costs[:, 0].sum() + (costs * dealt.wanted)[:, 1:].sum())
         patterns = self._patterns if attention else None
 
         def decode(engine: Engine, network: Any, share: np.ndarray) -> np.ndarray:
-            own, shares = [flat[at] for at in share], np.zeros((*pairs[share].shape, 2))
+            own, wanted = [flat[at] for at in dealt.windows[share]], dealt.wanted[share]
             watcher = Watcher(patterns, engine, network, own) if patterns else None
-            found = engine.decode(network, own, pairs[share], tick, watcher)
-            if watcher:
-                if not isinstance(engine, FastEngine):
-                    self._show_baseline(engine, network, own, watcher)
-                shares = watcher.shares()
+            found = engine.decode(network, own, wanted, tick, watcher)
+            if watcher and not isinstance(engine, FastEngine):
+                self._show_baseline(engine, network, own, watcher)
+            shares = watcher.shares() if watcher else np.zeros((*wanted.shape, 2))
             return np.concatenate([found, shares], -1, dtype=np.float32)
 
-        readings = self.spread(decode, costs, list(map(len, flat)))
-        found = np.split(readings, np.cumsum(list(map(len, windows)))[:-1])
-        return self._table(windows, found, wanted, counted)
+        readings = self._on_streams(decode, dealt.shares)
+        for item in range(len(flat), len(readings)):
+            readings[dealt.windows[item], dealt.wanted[item]] = readings[item, dealt.wanted[item]]
+        return answer_table(self.engine, windows, readings[: len(flat)], wanted, counted)
 
     def ticker(self, advance: Callable[[float], None], flops: float) -> Tick:
         """Reports work as shares of `flops`, and ends it once the decoder is closed."""
@@ -124,18 +129,11 @@ class DevicePool:
 
         return tick
 
-    def spread(
-        self,
-        work: Callable[[Engine, Any, np.ndarray], np.ndarray],
-        costs: Float[np.ndarray, " item"],
-        lengths: Sequence[int] = (),
-    ) -> np.ndarray:
+    def spread(self, work: Work, costs: Float[np.ndarray, " item"]) -> np.ndarray:
         """Calls `work(engine, network, items)` on each stream, and joins the results in order."""
-        shares = balance(costs, len(self._streams))
-        if lengths and self.engine.tiling.padded:  # like lengths fill one another's batches
-            order = np.argsort(lengths, kind="stable")
-            middles = (np.cumsum(costs[order]) - costs[order] / 2) / costs.sum()
-            shares = np.split(order, np.searchsorted(middles * len(shares), range(1, len(shares))))
+        return self._on_streams(work, balance(costs, len(self._streams)))
+
+    def _on_streams(self, work: Work, shares: Shares) -> np.ndarray:
         shares = [share for share in shares if len(share)]
         futures = [
             threads.submit(self._shrinking, work, network, share)
@@ -185,7 +183,7 @@ class DevicePool:
             total = np.sum([totals[first] for first in sorted(totals)], 0)
             self._means |= means_of(list(conditions), patterns, total)
 
-    def _shrinking(self, work: Callable[..., np.ndarray], network: Any, share: np.ndarray) -> Any:
+    def _shrinking(self, work: Work, network: Any, share: np.ndarray) -> Any:
         while True:
             engine = self.engine
             try:
@@ -201,45 +199,3 @@ class DevicePool:
                     "or shorter windows (--config.windows.length)."
                 )
             _log.warning("Out of memory; going on with %d tokens a batch.", smaller.tiling.tokens)
-
-    def _table(
-        self,
-        windows: Sequence[Sequence[Window]],
-        found: Sequence[Float[np.ndarray, "window condition field"]],
-        wanted: Bool[np.ndarray, "example condition"],
-        counted: Bool[np.ndarray, "example condition"],
-    ) -> pa.Table:
-        """`found` ends with the weight and the rows of each condition's cells."""
-        parts = []
-        for own, each, chosen in zip(windows, found, wanted, strict=True):
-            if chosen.any():
-                weight, rows = each[:, chosen, -2:].sum(0).T
-                share = np.where(rows > 0, weight / rows.clip(1), np.nan)
-                parts.append(
-                    self.engine.readout.answers(own, each[:, chosen, :-2]) | {"attention": share}
-                )
-        if not parts:
-            return ANSWERS.empty_table()
-        example, condition = np.nonzero(wanted)
-        columns = {
-            **{field.name: pa.nulls(len(example), field.type) for field in ANSWERS},
-            "condition": pa.array([each.name for each in self.conditions]).take(condition),
-            "id": pa.array([own[0].example.id for own in windows]).take(example),
-            "probability": np.ones(len(example)),
-        }
-        for name in parts[0]:
-            values = np.concatenate([part[name] for part in parts])
-            is_null = np.isnan(values) if name == "attention" else False
-            columns[name] = pa.array(
-                values, ANSWERS.field(name).type, mask=~counted[wanted] | is_null
-            )
-        return pa.table(columns, schema=ANSWERS)
-
-
-def balance(costs: Float[np.ndarray, " item"], workers: int) -> list[np.ndarray]:
-    """Deals items out so that loads are even: the dearest first, each to the idlest worker."""
-    loads, owner = np.zeros(workers), np.zeros(len(costs), int)
-    for item in np.argsort(-costs, kind="stable"):
-        owner[item] = loads.argmin()
-        loads[owner[item]] += costs[item]
-    return [np.flatnonzero(owner == worker) for worker in range(workers)]

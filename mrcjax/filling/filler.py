@@ -13,7 +13,8 @@ from etils import epath
 from jaxtyping import Float
 
 from mrcjax import devices
-from mrcjax.engine.pool import DevicePool, balance
+from mrcjax.engine.pool import DevicePool
+from mrcjax.engine.sharing import balance
 from mrcjax.errors import InputError
 from mrcjax.estimator.sampling import Sampling, draws
 from mrcjax.filling.scheduler import Overruled, Request, Scheduler

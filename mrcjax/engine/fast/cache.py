@@ -39,7 +39,10 @@ class Cache:
             return engine.launch.zeros((slots, width), devices.beside(network, parts), dtype)
 
         shape, width = network.shape, stack.width
-        cached = size, 2 * shape.key_width, shape.key_width // shape.depth, network.precision
+        # To take a part of a bfloat16 array, or to write one, a CPU converts all of it.
+        stored = network.precision if engine.tiling.padded else "float32"
+        self._chooses_at_once = engine.tiling.padded or network.precision != "float32"
+        cached = size, 2 * shape.key_width, shape.key_width // shape.depth, stored
         self._keys_and_values = [zeros(*cached) for _ in stack.blocks]
         self._states = [zeros(base_size, width, width) for _ in stack.blocks]
         self._last_states = zeros(size, width, width)
@@ -68,7 +71,7 @@ class Cache:
             given = (
                 fit(slots[part], size),
                 fit(np.array(gold[part]), size),
-                self.engine.tiling.padded,
+                self._chooses_at_once,
             )
             found.append(self.engine.launch(steps.choose, self._head, self._last_states, *given))
         return np.concatenate(jax.device_get(found))[: len(slots)]

@@ -1,0 +1,41 @@
+"""Readings → rows of a run folder's `answers/`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+from jaxtyping import Bool, Float
+
+from mrcjax.engine.base import Engine
+from mrcjax.prompts.windows import Window
+from mrcjax.store.parquet_files import ANSWERS
+
+
+def answer_table(
+    engine: Engine,
+    windows: Sequence[Sequence[Window]],
+    found: Float[np.ndarray, "window condition field+2"],
+    wanted: Bool[np.ndarray, "example condition"],
+    counted: Bool[np.ndarray, "example condition"],
+) -> pa.Table:
+    """Each reading is followed by `Watcher.shares`. A pair that is not counted gets nulls."""
+    parts, by_example = [], np.split(found, np.cumsum(list(map(len, windows)))[:-1])
+    for own, each, chosen in zip(windows, by_example, wanted, strict=True):
+        if chosen.any():
+            weight, rows = each[:, chosen, -2:].sum(0).T
+            share = np.where(rows > 0, weight / rows.clip(1), np.nan)
+            parts.append(engine.readout.answers(own, each[:, chosen, :-2]) | {"attention": share})
+    if not parts:
+        return ANSWERS.empty_table()
+    example, condition = np.nonzero(wanted)
+    columns = {
+        **{field.name: pa.nulls(len(example), field.type) for field in ANSWERS},
+        "condition": pa.array([each.name for each in engine.conditions]).take(condition),
+        "id": pa.array([own[0].example.id for own in windows]).take(example),
+        "probability": np.ones(len(example)),
+    }
+    for name in parts[0]:
+        values = np.concatenate([part[name] for part in parts])
+        is_null = ~counted[wanted] | (name == "attention" and np.isnan(values))
+        columns[name] = pa.array(values, ANSWERS.field(name).type, mask=is_null)
+    return pa.table(columns, schema=ANSWERS)
