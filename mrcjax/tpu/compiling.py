@@ -65,7 +65,7 @@ def compile_sweeps(
     split = devices.split_weights(network, wanted, chips, memory) if model.template else None
     shardings = split or devices.Shardings(devices.make_mesh(chips[:1]))
     network = jax.tree.map(_abstract, network, shardings.state(network))
-    compiler.start(shardings.everywhere)
+    compiler.start(shardings.everywhere, sum(map(_bytes_on_one, jax.tree.leaves(network))))
     for run in size.job.runs.values():
         engine = engine_for(model, run, compiler.platform, library)
         engine.launch, tokens, compiler.held = compiler, engine.tiling.tokens, 0
@@ -84,14 +84,11 @@ def compile_sweeps(
         )
         lengths = len(engine.tiling.buckets) if engine.tiling.padded and not model.template else 1
         held = max(held, compiler.held)
-    programs, weights = (
-        compiler.programs.values(),
-        sum(map(_bytes_on_one, jax.tree.leaves(network))),
-    )
+    programs = compiler.programs.values()
     sizes = [each.memory_analysis() for each in programs]
     scratch = max(each.temp_size_in_bytes + each.output_size_in_bytes for each in sizes)
     # Beside what the running program needs, the baseline's states are kept.
-    needed = weights + scratch + (held or max(each.output_size_in_bytes for each in sizes))
+    needed = compiler.weights + scratch + (held or max(each.output_size_in_bytes for each in sizes))
     count, communicates = len(programs) * lengths, any(map(_communicates, programs))
     return Fit(needed, f"{tokens:,} tokens", count, communicates)
 
@@ -103,11 +100,13 @@ class Compiler(Launcher):
 
     def __init__(self) -> None:
         self._compiled: dict[Any, Any] = {}
-        self.start(None)
+        self.start(None, 0)
 
-    def start(self, sharding: Any) -> None:
+    def start(self, sharding: Any, weights: int) -> None:
         """Another job, whose inputs have that sharding unless they bring one."""
         self._sharding, self.programs, self.held = sharding, dict[Any, Any](), 0
+        #: In bytes on each device, as is `held`: what the engine allocates for itself.
+        self.weights = weights
 
     def compile(self, program: Any, shapes: Sequence[Any]) -> Any:
         return _compile(program.lower(*shapes), "sweep")

@@ -1,0 +1,94 @@
+"""Lowers a grid of Llama 3.1 8B for four v5e chips, with no weights, and estimates its memory.
+
+JAX_PLATFORMS=cpu JAX_NUM_CPU_DEVICES=4 python -m benchmarks.large_model
+
+Nothing is compiled for a TPU. Weights and cache are counted from their shardings. A program's own
+arrays are those that XLA allots on four CPU devices, which also hold float32 copies of bfloat16.
+"""
+
+import argparse
+import json
+import pathlib
+import tempfile
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import tokenizers
+
+from mrcjax.config.fields import Config
+from mrcjax.config.overrides import override
+from mrcjax.study.jobs import list_jobs
+from mrcjax.study.sizes import Library, measure
+from mrcjax.tpu.chips import TpuSlice
+from mrcjax.tpu.compiling import Compiler, compile_sweeps
+from mrcjax.tpu.plan import as_study
+
+_LLAMA_8B = {
+    "model_type": "llama",
+    "vocab_size": 128256,
+    "max_position_embeddings": 131072,
+    "hidden_size": 4096,
+    "intermediate_size": 14336,
+    "num_hidden_layers": 32,
+    "num_attention_heads": 32,
+    "num_key_value_heads": 8,
+    "rope_theta": 500000,
+}
+
+
+class Exporter(Compiler):
+    """The CPU's compiler only stands in, to say how each program's results are sharded."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lowered: list[Any] = []
+
+    def compile(self, program: Any, shapes: Sequence[Any]) -> Any:
+        self.lowered.append(jax.export.export(program, platforms=["tpu"])(*shapes))
+        return super().compile(program, shapes)
+
+
+def write_config(folder: pathlib.Path, config: dict[str, Any]) -> None:
+    """With a stand-in tokenizer that has one token for each word."""
+    words = tokenizers.Tokenizer(tokenizers.models.WordLevel({"?": 0, "a": 1}, unk_token="?"))
+    words.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    words.save(str(folder / "tokenizer.json"))
+    (folder / "config.json").write_text(json.dumps(config))
+
+
+def lower(config: dict[str, Any], tokens: int, layers: str | None) -> tuple[Exporter, Any]:
+    exporter, library = Exporter(), Library()
+    with tempfile.TemporaryDirectory() as folder:
+        write_config(pathlib.Path(folder), config)
+        asked = {
+            "model": folder,
+            "sweep.name": "grid",
+            "sweep.layers": layers,
+            "windows.length": tokens,
+        }
+        (size,) = measure(list_jobs(as_study(override(Config(), asked))), library)
+    memory = TpuSlice.named("v5e-4").device_memory
+    return exporter, compile_sweeps(size, library, jax.devices(), memory, exporter)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tokens", type=int, default=4000, help="in the prompt")
+    parser.add_argument("--layers", help="only these, which changes no program")
+    options = parser.parse_args()
+    exporter, fit = lower(_LLAMA_8B, options.tokens, options.layers)
+    chips = {each.nr_devices for each in exporter.lowered}
+    print(
+        f"{len(exporter.lowered)} programs lowered for {max(chips)} TPU chips; {fit.batch} in the cache"
+    )
+    parts = {"weights": exporter.weights, "cache and kept states": exporter.held}
+    parts["the largest program's own arrays, by the CPU's compiler"] = fit.memory - sum(
+        parts.values()
+    )
+    for name, size in (parts | {"in all": fit.memory}).items():
+        print(f"{name}: {size / 2**30:.1f} GiB on each chip")
+
+
+if __name__ == "__main__":
+    main()
