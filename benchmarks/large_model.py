@@ -80,7 +80,7 @@ def main() -> None:
     exporter, fit = lower(_LLAMA_8B, options.tokens, options.layers)
     chips = {each.nr_devices for each in exporter.lowered}
     print(
-        f"{len(exporter.lowered)} programs lowered for {max(chips)} TPU chips; {fit.batch} in the cache"
+        f"{len(exporter.lowered)} programs lowered for {max(chips)} chips, in batches of {fit.batch}"
     )
     parts = {"weights": exporter.weights, "cache and kept states": exporter.held}
     parts["the largest program's own arrays, by the CPU's compiler"] = fit.memory - sum(

@@ -41,8 +41,11 @@ def stand_in(tmp_path_factory):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if blocks(p) and p.name not in NOT_RUN], ids=lambda p: p.name
 )
-def test_the_examples_run(page, stand_in, cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(folder, "_from_hub", lambda *_: as_path(stand_in))
+def test_the_examples_run(page, stand_in, language_folder, cli, tmp_path, monkeypatch):
+    def from_hub(name, *_):
+        return as_path(language_folder if "SmolLM" in name else stand_in)
+
+    monkeypatch.setattr(folder, "_from_hub", from_hub)
     questions = (importlib.resources.files("mrcjax.data") / "sample.json").read_bytes()
     for name in ("train.json", "dev.json"):
         (tmp_path / name).write_bytes(questions)
