@@ -78,10 +78,8 @@ def main() -> None:
     parser.add_argument("--layers", help="only these, which changes no program")
     options = parser.parse_args()
     exporter, fit = lower(_LLAMA_8B, options.tokens, options.layers)
-    chips = {each.nr_devices for each in exporter.lowered}
-    print(
-        f"{len(exporter.lowered)} programs lowered for {max(chips)} chips, in batches of {fit.batch}"
-    )
+    chips = max(each.nr_devices for each in exporter.lowered)
+    print(f"{len(exporter.lowered)} programs lowered for {chips} chips, in batches of {fit.batch}")
     parts = {"weights": exporter.weights, "cache and kept states": exporter.held}
     parts["the largest program's own arrays, by the CPU's compiler"] = fit.memory - sum(
         parts.values()

@@ -22,6 +22,8 @@ from mrcjax.filling.forecast import Forecast
 from mrcjax.pages.report.layout import lay_out
 from mrcjax.pages.wording import counted, listed
 
+_NAMED_AT_EACH_END = 10
+
 
 def duration(seconds: float) -> str:
     for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
@@ -101,7 +103,7 @@ def summarize_forecast(conditions: pd.DataFrame, forecast: Forecast) -> Iterator
     names = [printable(name) for name in conditions.condition]
     if (more := len(names) - 2 * _NAMED_AT_EACH_END) > 1:
         names[_NAMED_AT_EACH_END:-_NAMED_AT_EACH_END] = [f"… {more} more …"]
-    yield Text("\n".join(names) + "\n")
+    yield "\n".join(names) + "\n"
     size = (
         f"{counted(forecast.conditions, 'condition')} × {counted(forecast.questions, 'question')}"
     )
