@@ -72,16 +72,12 @@ def compile_sweeps(
         engine.tables.means = collections.defaultdict(lambda: no_means(network))
         longest = model.prompt(run.config.windows).longest
         if model.template:
-            windows = [
-                typical_window(
-                    model, run, engine, run.config.windows.length or min(longest, _USUAL_PROMPT)
-                )
-            ]
+            length = run.config.windows.length or min(longest, _USUAL_PROMPT)
+            windows = [typical_window(model, run, engine, length)]
         else:
             windows = [typical_window(model, run, engine, longest)] * (tokens // longest + 1)
-        engine.decode(
-            network, windows, np.ones((len(windows), len(engine.conditions)), bool), float
-        )
+        wanted = np.ones((len(windows), len(engine.conditions)), bool)
+        engine.decode(network, windows, wanted, lambda _: None)
         lengths = len(engine.tiling.buckets) if engine.tiling.padded and not model.template else 1
         held = max(held, compiler.held)
     programs = compiler.programs.values()

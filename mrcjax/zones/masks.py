@@ -91,7 +91,7 @@ class Hiding(_Indexable):
     def heads(self) -> Bool[np.ndarray, "layer head"]:
         """Those in which it acts."""
         tables = self.table, *(rule.table for rule in self.rules)
-        return np.stack([each.any((-2, -1)) for each in tables]).any(0)
+        return np.logical_or.reduce([each.any((-2, -1)) for each in tables])
 
     def mask(self, sides: Sides) -> "Mask":
         return Mask(cells(self.table, sides), self.rules)

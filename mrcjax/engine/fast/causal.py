@@ -51,6 +51,8 @@ class Causal:
         self._make_room(max(windows, key=_most_slots), tick)
         found = np.zeros((*wanted.shape, engine.readout.fields), np.float32)
         for baselines in self._baselines(windows, tick):
+            # A watcher alone needs no answers.
+            self._generate(self._choose(baselines if wanted.any() else []), tick)
             for base in baselines:
                 found[base.place] = base.reading()
                 for layer in range(engine.anatomy.layers) if watch else ():
@@ -77,7 +79,7 @@ class Causal:
         self.cache.force([Run(reader, lane, longest.ids, 0, lane, 0)], tick)
 
     def _baselines(self, windows: Sequence[Window], tick: Tick) -> Iterator[list[Branch]]:
-        """As many at a time as have room, each batch with its answers."""
+        """As many at a time as have room, each with its prompt and its gold answer read."""
         waiting = collections.deque(np.argsort(list(map(len, windows)), kind="stable").tolist())
         while waiting:
             free, runs = FreeSlots(range(len(self._opening), self.cache.base_size)), []
@@ -93,10 +95,8 @@ class Causal:
                 runs += base.forcing(free.take(base.slots_to_force))
                 base.flops = self.engine.flops(window)[0] / sum(run.rows for run in runs[-2:])
                 base.lane = np.concatenate([base.lane, free.take(base.slots_to_generate)])
-            baselines = [run.branch for run in runs[::2]]
             self.cache.force(runs, tick)
-            self._generate(self._choose(baselines), tick)
-            yield baselines
+            yield [run.branch for run in runs[::2]]
 
     def _pairs(
         self, baselines: Sequence[Branch], wanted: Bool[np.ndarray, "window condition"]
