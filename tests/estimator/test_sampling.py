@@ -38,7 +38,9 @@ def test_a_larger_budget_reuses_all_that_was_decoded_and_1_ends_as_the_exact_swe
     sweep, tmp_path, monkeypatch
 ):
     exact, asked, rows = tiny.in_order(sweep(out=tmp_path / "exact").answers()), [], DevicePool.rows
-    monkeypatch.setattr(DevicePool, "rows", lambda *a: (asked.append(a[2].sum()), rows(*a))[1])
+    monkeypatch.setattr(
+        DevicePool, "rows", lambda *a, **k: (asked.append(a[2].sum()), rows(*a, **k))[1]
+    )
     first, second, last = (sweep(budget=budget).answers() for budget in (0.2, 0.5, 1))
     assert len(first) < len(second) < len(last) == sum(asked)
     both = first.merge(second, on=["condition", "id"], suffixes=("", "_later"))

@@ -85,14 +85,15 @@ def test_an_answer_ends_with_its_first_line_of_text(language_model, data, writte
 
 def test_the_prompt_names_the_word_for_no_answer_and_that_word_is_the_gold_answer(language_model):
     data = tiny.dataset(tiny.example("Who?", "Nobody knows."))
-    for prompt in (None, "chat"):
+    spaced = '{passage} {question} Or write "none".\n'
+    for prompt in (None, "chat", spaced):
         task = Task.of(
             language_model, data, mrcjax.Windowing(), Decoding(no_answer_word="none"), 0, prompt
         )
         ((window,),) = task.windows(data.examples)
         assert 'write "none"' in task.model.template.text
         gold = task.model.tokenizer.decode(window.ids[window.gold[0] : window.gold[1] + 1].tolist())
-        assert gold == ("none" if prompt else " none")
+        assert gold == ("none" if prompt == spaced else " none")
 
 
 def test_the_template_is_part_of_a_runs_identity_and_shows_in_its_report(

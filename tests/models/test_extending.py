@@ -39,14 +39,14 @@ def test_a_made_up_operation_needs_only_its_class_and_its_effect(
     tiny_model, sample, tmp_path, monkeypatch, engine
 ):
     class Shift(operations.Operation):
-        effect, key, words = "shift", "shift", "shifted by {}"
-        numbers = property(lambda self: (self.value,))
+        op, effect, key, words = "shift", "shift", "factor", "shifted by {}"
 
-    def shift(scores, hidden, zone, numbers, size):
-        return scores + jnp.where(zone, numbers[:, :, None], 0), hidden
+    def shift(now, zone, roles, numbers, size):
+        return now._replace(scores=now.scores + jnp.where(zone, numbers[:, :, None], 0))
 
-    monkeypatch.setitem(operations.OPERATIONS, "shift", (Shift, float))
+    monkeypatch.setitem(operations.OPERATIONS, "shift", Shift)
     monkeypatch.setitem(effects.EFFECTS, "shift", shift)
-    found = scores_of(tiny_model, sample, ["p2q", {"zone": "p2q", "shift": -99}], tmp_path, engine)
+    shifted = {"zone": "p2q", "op": "shift", "factor": -99}
+    found = scores_of(tiny_model, sample, ["p2q", shifted], tmp_path, engine)
     np.testing.assert_allclose(found["p2q shifted by -99"], found["p2q"], atol=1e-4)
     assert (abs(found["p2q"] - found["baseline"]) > 1e-3).all()

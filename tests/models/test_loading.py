@@ -101,7 +101,7 @@ def test_missing_or_misshapen_weights_are_an_error(folder, change, cause):
 @pytest.mark.parametrize(
     ("config", "cause"),
     [
-        ({"model_type": "gpt2"}, "'gpt2' is unknown. Known: bert, roberta"),
+        ({"model_type": "t5"}, "'t5' is unknown. Known: bert, roberta"),
         ({"position_embedding_type": "relative_key"}, "position_embedding_type"),
         ({"hidden_act": "mish"}, "activation 'mish'"),
         ({"vocab_size": 10}, "tokenizer has"),

@@ -40,7 +40,8 @@ def config(repository):
 
 def test_no_config_is_left_out(repository):
     files = {path.name for path in (repository / "configs").glob("*.py")}
-    assert files == {spec.split(":")[0] for spec in STUDIES + TRAININGS} | {"settings_of_papers.py"}
+    others = {"settings_of_papers.py", "redefine.py"}  # that one is run by the reference suite
+    assert files == {spec.split(":")[0] for spec in STUDIES + TRAININGS} | others
 
 
 @pytest.mark.parametrize("spec", STUDIES)

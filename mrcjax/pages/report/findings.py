@@ -4,11 +4,10 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from mrcjax.pages.actions import HIDING, action_of_parts
+from mrcjax.pages.report.against_controls import control_findings
 from mrcjax.pages.report.analysed import Analysed, ResultRow
-from mrcjax.pages.report.controls import control_findings
 from mrcjax.pages.report.layout import CUMULATIVE, Spread
 from mrcjax.pages.report.no_answer import no_answer_findings
-from mrcjax.pages.report.operations import operation_findings
 from mrcjax.pages.report.phrases import (
     SMALL,
     UNIONS,
@@ -22,6 +21,7 @@ from mrcjax.pages.report.phrases import (
     size_of,
 )
 from mrcjax.pages.report.trained import Ablation
+from mrcjax.pages.report.under_operations import operation_findings
 from mrcjax.pages.wording import (
     MEASURES,
     Measure,

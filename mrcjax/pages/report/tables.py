@@ -4,13 +4,13 @@ import dataclasses
 from collections.abc import Sequence
 
 from mrcjax.pages.report import published
+from mrcjax.pages.report.against_controls import controls_table
 from mrcjax.pages.report.analysed import Analysed
-from mrcjax.pages.report.controls import controls_table
-from mrcjax.pages.report.entries import QUESTIONS, count_entries, score_entries
 from mrcjax.pages.report.no_answer import no_answer_table, split_entries
-from mrcjax.pages.report.operations import operations_table
+from mrcjax.pages.report.shared_columns import QUESTIONS, count_entries, score_entries
 from mrcjax.pages.report.tabular import READING, Column, Entry, Table, TableLine, change_entry
 from mrcjax.pages.report.trained import Ablation
+from mrcjax.pages.report.under_operations import operations_table
 from mrcjax.pages.report.zone_table import zone_table
 from mrcjax.pages.wording import ALL_IS_OURS, CONTAINS, MEASURES, Measure, counted
 
