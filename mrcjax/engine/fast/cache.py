@@ -17,7 +17,7 @@ from mrcjax.engine.fast.padded_steps import Flat
 from mrcjax.models.network import Network
 from mrcjax.prompts.windows import round_up
 
-#: Parts of runs, all of one window.
+#: Parts of runs: those of one window, or of a few short ones.
 Tile = list[Run]
 #: A tile's rows when a pair generates: its last token, and a draft.
 DRAFT_ROWS = 4
@@ -51,8 +51,8 @@ class Cache:
 
     def force(self, runs: Sequence[Run], tick: Tick) -> None:
         """Long runs, end to end. They are of one form, and none attends to a later one."""
-        height = self.engine.tiling.chunk // _TILES
-        for tiles in _in_groups(_end_to_end(runs, height), _TILES):
+        height, width = self.engine.tiling.chunk // _TILES, self.engine.tiling.buckets[0]
+        for tiles in _in_groups(_end_to_end(runs, height, width), _TILES):
             self._compute(tiles, _TILES, height, tick)
 
     def force_whole(self, run: Run, tick: Tick) -> None:
@@ -131,8 +131,7 @@ class Cache:
                 )
                 facts = np.arange(own.start, own.stop), run.branch.window.roles[own], run.twins[own]
                 self._facts[:3, run.lane[own]], self._facts[3, run.lane[own]] = facts, first
-            lanes = [run.lane for run in tile]
-            cols.append(np.unique(np.concatenate(lanes)) if len(tile) > 1 else lanes[0])
+            cols.append(_columns(tile))
         width = self.engine.tiling.bucket(max(map(len, cols)))
         col_slots = fit(np.stack([fit(each, width, self.size) for each in cols]), count, self.size)
         positions, roles, twins, _ = self._facts[:, slots]
@@ -171,19 +170,24 @@ class Cache:
         return [*masks, jax.tree.map(by_row, *(each[layer] for each in functions))]
 
 
-def _end_to_end(runs: Sequence[Run], height: int) -> Iterator[Tile]:
+def _end_to_end(runs: Sequence[Run], height: int, width: int) -> Iterator[Tile]:
+    """Another window joins a tile only if all their columns fit in `width`, and so cost nothing."""
     tile, room = list[Run](), height
     for run in runs:
         start = run.start
         while start < len(run.lane):
-            # Two long prompts in one tile would double its columns.
-            if not room or (tile and tile[0].branch.window is not run.branch.window):
+            is_another = tile and tile[-1].branch.window is not run.branch.window
+            if not room or (is_another and len(_columns([*tile, run])) > width):
                 yield tile
                 tile, room = [], height
             tile.append(run.cut(start, start + room))
             start, room = start + tile[-1].rows, room - tile[-1].rows
     if tile:
         yield tile
+
+
+def _columns(tile: Tile) -> Slots:
+    return np.unique(np.concatenate([run.lane for run in tile])) if tile[1:] else tile[0].lane
 
 
 def _in_groups(tiles: Iterator[Tile], size: int) -> Iterator[list[Tile]]:
