@@ -23,7 +23,8 @@ Tile = list[Run]
 DRAFT_ROWS = 4
 #: A chunk of long runs has so many tiles.
 _TILES = 4
-_WATCHED_LENGTHS = 128
+#: A watched prompt is padded to the first of these, or to a multiple of the second.
+_SHORT_PROMPT, _WATCHED_LENGTHS = 32, 128
 
 
 class Cache:
@@ -78,7 +79,8 @@ class Cache:
 
     def projections(self, layer: int, lane: Slots) -> Array:
         """A baseline's."""
-        lane = fit(lane, round_up(len(lane), _WATCHED_LENGTHS), lane[0])
+        step = _SHORT_PROMPT if len(lane) <= _SHORT_PROMPT else _WATCHED_LENGTHS
+        lane = fit(lane, round_up(len(lane), step), lane[0])
         return steps.projections(self._blocks[layer], self._states[layer], lane)
 
     def _in_sizes(self, count: int, rows: int) -> Iterator[tuple[slice, int]]:
