@@ -1,6 +1,6 @@
 """ "No answer": the best threshold for it, and what a table of results says of a model's habits."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,16 @@ def best_thresholds(sample: Sample) -> Float[np.ndarray, "f1_and_threshold condi
             abstaining = np.broadcast_to(sample.abstaining_f1, counted.shape)[counted]
             found[:, at] = _best_threshold(margins, answering, abstaining)
     return found
+
+
+def abstention_scores(rows: pd.DataFrame, abstaining_f1: Sequence[float]) -> dict[str, float]:
+    """In percent, from one condition's rows of `answers/`. A language model has no threshold."""
+    scores = {"abstained": 100 * float((rows["answer"] == "").mean())}
+    if rows["span_score"].notna().all():
+        margins = (rows["no_answer_score"] - rows["span_score"]).to_numpy()
+        f1, best = _best_threshold(margins, rows["span_f1"].to_numpy(), np.array(abstaining_f1))
+        scores |= {"best_f1": 100 * float(f1), "best_threshold": float(best)}
+    return scores
 
 
 def _best_threshold(
@@ -79,7 +89,8 @@ def _notes(table: pd.DataFrame) -> Iterator[str]:
         if baseline.abstained != share and len(extreme := exact[exact["abstained"] == share]):
             yield f"The model {word} abstains under {_named(extreme)}."
     yield from _opposite_effects(others)
-    if (table["best_f1"].isna() & ~table["estimated"] & table["threshold"].notna()).any():
+    decoded = table[~table["estimated"] & (table["n"] > 0)]
+    if (decoded["best_f1"].isna() & decoded["threshold"].notna()).any():
         yield 'Rows of format 1 lack the score of "no answer", so their best threshold is unknown.'
     if table["estimated"].any() and table["threshold"].notna().any():
         yield "An estimated condition has no best threshold. --budget 1 gives it one."

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from mrcjax.analysis.results import group_results
 from mrcjax.errors import InputError, check_choice
 from mrcjax.store.run import METRICS
 from mrcjax.values import checks_arguments
-from mrcjax.zones.conditions import Condition
+from mrcjax.zones.conditions import Condition, Part
 from mrcjax.zones.operations import HIDE, Operation
 
 
@@ -37,12 +38,10 @@ def operations(runs: Runs, metric: str = "f1") -> pd.DataFrame:
 def group_operations(group: RunGroup, results: pd.DataFrame, metric: str) -> pd.DataFrame:
     """Empty where no place has finished questions under two operations."""
     deltas, marks = (results[f"{metric}_{noun}"].to_numpy() for noun in ("delta", "significant"))
-    size = group.header.model.layers, group.header.model.heads
     places: dict[frozenset[Any], dict[str, int]] = collections.defaultdict(dict)
     for row, condition in enumerate(group.conditions):
         if (label := _label(condition)) and not np.isnan(deltas[row]):
-            place = frozenset((part.zone, part.places(*size).tobytes()) for part in condition.parts)
-            places[place].setdefault(label, row)
+            places[place_of(condition.parts, group)].setdefault(label, row)
     described: list[dict[str, Any]] = []
     figures: list[dict[str, Any]] = []
     for rows in places.values():
@@ -67,6 +66,12 @@ def group_operations(group: RunGroup, results: pd.DataFrame, metric: str) -> pd.
     flags = table.filter(like="_significant").columns
     table[flags] = table[flags].eq(True)
     return pd.concat([pd.DataFrame(described), table], axis=1).assign(**group.columns)
+
+
+def place_of(parts: Iterable[Part], group: RunGroup) -> frozenset[Any]:
+    """The same however the layers and heads are spelled."""
+    size = group.header.model.layers, group.header.model.heads
+    return frozenset((part.zone, part.places(*size).tobytes()) for part in parts)
 
 
 def _label(condition: Condition) -> str | None:

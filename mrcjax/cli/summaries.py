@@ -77,9 +77,18 @@ def _uncounted(group: RunGroup, sample: Sample) -> Iterator[str]:
     finished = (sample.probability >= 0) & sample.counted[:, :1]
     sizes = np.stack([finished, sample.counted]).any(1).sum(-1).T.tolist()
     most: dict[tuple[str, ...], tuple[int, int]] = {}
+    cramped: set[str] = set()
+    counts = {each.name: kept for each, (_, kept) in zip(group.conditions, sizes, strict=True)}
     for condition, (done, kept) in zip(group.conditions, sizes, strict=True):
         if kept < done and not condition.control:
             most[condition.spans] = max(most.get(condition.spans, (0, 0)), (done, done - kept))
+        elif condition.control and done and not kept and counts.get(condition.control.of):
+            cramped.update(condition.spans)
+    if cramped:
+        yield (
+            f"The random control for {listed([f'“{name}”' for name in sorted(cramped)])} has no "
+            "figures: no question has as many tokens outside the span as in it."
+        )
     for spans, (done, lacking) in most.items():
         named = listed([f"“{name}”" for name in spans] or ["that it needs"], "or")
         yield (

@@ -16,6 +16,7 @@ from mrcjax.settings import Effort
 from mrcjax.zones.conditions import BASELINE
 
 _EXAMPLES_AT_ONCE = 512
+_KEPT = ["id", "answer", "span_f1", "span_score", "no_answer_score"]
 
 
 def score_baseline(
@@ -23,16 +24,16 @@ def score_baseline(
     examples: Sequence[Example],
     effort: Effort,
     progress: Progress,
-    answers: dict[str, str] | None = None,
+    kept: list[dict[str, Any]] | None = None,
 ) -> dict[str, Any]:
     """EM and F1 in percent. Hosts share the work, and all get the result.
 
-    `answers`, if given, is filled with each id's.
+    `kept`, if given, is filled with each example's row.
     """
     own = examples[jax.process_index() :: jax.process_count()]
     meter = Meter("Evaluating", len(own), progress)
     # Examples, EM and F1 summed, for answerable and for unanswerable questions.
-    sums, given = np.zeros((2, 3)), dict[str, str]()
+    sums, given = np.zeros((2, 3)), list[dict[str, Any]]()
     with DevicePool(task, [BASELINE], effort) as pool:
         for at in range(0, len(own), _EXAMPLES_AT_ONCE):
             block = own[at : at + _EXAMPLES_AT_ONCE]
@@ -40,10 +41,10 @@ def score_baseline(
             rows = pool.rows(task.windows(block), wanted, meter.part(len(block)))
             figures = np.column_stack([wanted, rows["em"], rows["f1"]])
             np.add.at(sums, [int(not example.answers) for example in block], figures)
-            given |= zip(rows["id"].to_pylist(), rows["answer"].to_pylist(), strict=True)
-    if answers is not None:
+            given += rows.select(_KEPT).to_pylist()
+    if kept is not None:
         for text in devices.gather_texts(json.dumps(given)):
-            answers |= json.loads(text)
+            kept += json.loads(text)
     sums = devices.gather_from_hosts(sums).sum(0)
     result = _means(*sums.sum(0))
     if task.data.is_cloze:

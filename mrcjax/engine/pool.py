@@ -119,6 +119,13 @@ class DevicePool:
             readings[dealt.windows[item], dealt.wanted[item]] = readings[item, dealt.wanted[item]]
         return answer_table(self.engine, windows, readings[: len(flat)], wanted, counted)
 
+    def flops(self, windows: Sequence[Sequence[Window]]) -> Float[np.ndarray, "example condition"]:
+        """Of decoding each pair. One that lacks a span costs nothing."""
+        engine = self.engine
+        return np.stack(
+            [sum(map(engine.flops, own)) * engine.tables.counted(own) for own in windows]
+        )
+
     def ticker(self, advance: Callable[[float], None], flops: float) -> Tick:
         """Reports work as shares of `flops`, and ends it once the decoder is closed."""
 

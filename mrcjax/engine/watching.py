@@ -134,27 +134,27 @@ class Watcher:
         self._windows = list(map(patterns.tables.marked, windows))
         self._attentions = [block.attention() for block in network.stack().blocks]  # type: ignore[union-attr]
         self._found: list[tuple[int, Any, Sums]] = []
-        self._function_masks = functools.lru_cache(maxsize=None)(self._masks_of)
+        #: By window and condition, from a window's first layer to its last.
+        self._function_masks: dict[tuple[int, int], np.ndarray] = {}
 
     def __call__(self, layer: int, places: Int[np.ndarray, " window"], projections: Array) -> None:
         count, length = projections.shape[:2]
         roles = [self._windows[at].roles[: self._windows[at].prompt_length] for at in places]
         functions = [
-            Mask(
-                stacked(
-                    [_fitted(self._function_masks(at, index)[layer], length) for at in places],
-                    count,
-                )
-            )
+            Mask(stacked([_fitted(self._cells(at, index, layer), length) for at in places], count))
             for index in self._patterns.functions
         ]
         given = self._engine.trained_mask[layer], self._patterns.stacks, functions, self._values
         found = _watch(self._attentions[layer], projections, pad(roles, length, count), *given)
         self._found.append((layer, places, found))
 
-    def _masks_of(self, place: int, index: int) -> np.ndarray:
-        tables = self._patterns.tables
-        return custom_mask(tables.conditions[index], self._windows[place], tables.anatomy)
+    def _cells(self, place: int, index: int, layer: int) -> np.ndarray:
+        tables, key = self._patterns.tables, (place, index)
+        if (mask := self._function_masks.pop(key, None)) is None:
+            mask = custom_mask(tables.conditions[index], self._windows[place], tables.anatomy)
+        if layer + 1 < len(self._attentions):
+            self._function_masks[key] = mask
+        return mask[layer]
 
     def shares(self) -> Float[np.ndarray, "window condition 2"]:
         """The weight in each condition's cells, and the rows that have one, over all its heads."""

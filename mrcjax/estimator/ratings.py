@@ -30,7 +30,7 @@ PerCondition = Float[np.ndarray, " condition"]
 class Ratings:
     #: NaN where the screen has nothing to say.
     risk: Float[np.ndarray, "example condition"]
-    #: Of decoding the pair. 0 where it is sure to equal the baseline.
+    #: Of decoding the pair. 0 where it is sure to equal the baseline, or does not count.
     flops: Float[np.ndarray, "example condition"]
     screen_flops: float
 
@@ -50,7 +50,7 @@ class Rater:
         return self.rate(windows)
 
     def rate(self, windows: Sequence[Sequence[Window]]) -> Ratings:
-        flops = np.stack([sum(map(self._pool.engine.flops, own)) for own in windows])
+        flops = self._pool.flops(windows)
         risks = np.full(flops.shape, np.nan)
         if self.screen.is_useful:
             new = [own for own in windows if own[0].example.id not in self._pilot]

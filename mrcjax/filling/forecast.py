@@ -32,17 +32,15 @@ class Forecast:
 def forecast(request: Request, folder: epath.Path) -> Forecast:
     """Refuses what the sweep would refuse, and writes nothing."""
     writer.check_run_folder(folder)
+    writer.check_span_ranges(folder, request.header)
     earlier = writer.earlier_run(folder, request.header.identity)
     conditions = writer.unite_conditions(earlier, request.conditions)
     with DevicePool(request.task, conditions, request.effort) as pool:
         scheduler = Scheduler(request, pool, earlier)
         scheduler.check_functions()
-        examples, engine = scheduler.examples, pool.engine
-        left = _shares_left(scheduler)
+        examples, left = scheduler.examples, _shares_left(scheduler)
         windows = request.task.windows(examples[:_COUNTED])
-        flops = np.stack(
-            [sum(map(engine.flops, own)) * engine.tables.counted(own) for own in windows]
-        )
+        flops = pool.flops(windows)
         flops[:, scheduler.absent] = 0
         wanted = _sample(flops[:_TIMED], _SECONDS * devices.host_speed())
         seconds = []

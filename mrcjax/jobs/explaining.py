@@ -14,6 +14,7 @@ from mrcjax.data.language import guess_language
 from mrcjax.engine.base import Engine
 from mrcjax.engine.pool import DevicePool
 from mrcjax.engine.task import Task
+from mrcjax.engine.watching import mean_conditions
 from mrcjax.errors import InputError
 from mrcjax.files import PathLike
 from mrcjax.models.loading import ModelSource, as_model
@@ -64,8 +65,13 @@ def explain(
     anatomy, trained = task.anatomy, task.model.network.trained_mask
     conditions = list_conditions(_usual_sweep(anatomy) if sweep is None else sweep, anatomy)
     with DevicePool(task, conditions, effort) as pool:
+        if mean_conditions(pool.engine.tables):
+            raise InputError("`mean` averages over a dataset, and explain has one question. Sweep.")
         answered, drawn = _with_own_answer(pool, example)
         (cut,) = task.windows([answered])
+        if not (counted := pool.engine.tables.counted(cut)).all():
+            name = conditions[counted.argmin()].name
+            raise InputError(f"This question lacks a span that the condition {name!r} needs.")
         wanted = np.ones((1, len(conditions)), bool)
         rows = pool.rows([cut], wanted, Meter("Explaining", 1, progress).part(1)).to_pandas()
     shown = task.readout.shown(cut[drawn])

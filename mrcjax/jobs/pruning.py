@@ -126,15 +126,11 @@ def _without(model: Model, heads: Sequence[Head]) -> Model:
 
 def _remaining(model: Model) -> list[Head]:
     """The heads that the model's own mask has not switched off."""
-    layers, heads = range(model.anatomy.layers), range(model.anatomy.heads)
-    off = {
-        (layer, head)
-        for part in model.network.trained_mask.parts
-        if part.zone.name == "head" and part.operation == HIDE
-        for layer in part.layers or layers
-        for head in part.heads or heads
-    }
-    return [(layer, head) for layer in layers for head in heads if (layer, head) not in off]
+    on = np.ones((model.anatomy.layers, model.anatomy.heads), bool)
+    for part in model.network.trained_mask.parts:
+        if part.zone.name == "head" and part.operation == HIDE:
+            on &= ~part.places(*on.shape)
+    return [(layer, head) for layer, head in np.argwhere(on).tolist()]
 
 
 def _choose(

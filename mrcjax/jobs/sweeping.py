@@ -10,6 +10,7 @@ from etils import epath
 
 from mrcjax import devices
 from mrcjax.analysis import results
+from mrcjax.analysis.abstention import abstention_scores
 from mrcjax.analysis.results import condition_table
 from mrcjax.data.load import load_data
 from mrcjax.data.predictions import check_replaceable, write_predictions
@@ -157,6 +158,7 @@ def evaluate(
 ) -> dict[str, Any]:
     """The model's `em` and `f1` in percent, on `n` examples.
 
+    Where "no answer" competes, also `abstained`, and a span model's `best_f1` and `best_threshold`.
     The file `save_predictions` gets each id's answer, as the datasets' official scripts read them.
     """
     path = None if save_predictions is None else as_path(save_predictions)
@@ -164,10 +166,13 @@ def evaluate(
         check_replaceable(path)
     task = Task.of(as_model(model), load_data(data), windows, decoding, seed, prompt)
     state_assumptions(task, examples := task.data.sample(limit, seed))
-    answers: dict[str, str] = {}
-    scores = score_baseline(task, examples, effort, progress, answers if path else None)
+    kept: list[dict[str, Any]] = []
+    scores = score_baseline(task, examples, effort, progress, kept)
+    rows = pd.DataFrame(kept).set_index("id").loc[[each.id for each in examples]]
     if path and devices.is_first_host():
-        write_predictions(path, {each.id: answers[each.id] for each in examples})
+        write_predictions(path, rows["answer"].to_dict())
+    if task.decoding.no_answer:
+        scores |= abstention_scores(rows, [task.metric("", each.answers)[1] for each in examples])
     return scores
 
 

@@ -85,14 +85,14 @@ def unite_conditions(run: Run | None, asked: Sequence[Condition]) -> list[Condit
 
 def write_run(folder: epath.Path, header: Header, examples: Sequence[Example]) -> Run:
     """Writes all but the answers. `run.json` comes last, so what it names is there."""
-    _check_spans(folder, header)
+    check_span_ranges(folder, header)
     run = _upgraded(Run(folder, json.loads(json.dumps(header.to_json()))))
     _write_examples(run, examples)
     write_json(folder / "run.json", run.record)
     return run
 
 
-def _check_spans(folder: epath.Path, header: Header) -> None:
+def check_span_ranges(folder: epath.Path, header: Header) -> None:
     earlier = earlier_run(folder, header.identity) if header.spans else None
     for name, fingerprint in earlier.header.spans.items() if earlier else ():
         if header.spans.get(name, fingerprint) != fingerprint:

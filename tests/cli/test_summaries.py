@@ -114,3 +114,11 @@ def test_a_control_that_counts_fewer_questions_says_how_many(tmp_path):
     sweep = [{"zone": {"rows": ["question"], "cols": ["distractor"]}}]
     *_, drawn = summarize(write_synthetic(tmp_path, sweep, 8, em=em, options={"controls": True}))
     assert (drawn.columns[2].header, *drawn.columns[2].cells) == ("questions", "5")
+
+
+def test_a_control_that_never_has_room_is_named(tmp_path, shown):
+    em = np.ones((3, 8))
+    em[2] = np.nan
+    sweep = [{"zone": {"rows": ["question"], "cols": ["distractor"]}}]
+    text = shown(write_synthetic(tmp_path, sweep, 8, em=em, options={"controls": True}))
+    assert "control for “distractor” has no figures" in text

@@ -66,3 +66,15 @@ def test_estimates_average_to_the_exact_deltas_and_intervals_cover_them(grid, sc
     error = np.sqrt((changes**2 * (1 / probability - 1)).sum(0) / SEEDS) / len(ids)
     assert (np.abs(deltas.mean(0) - truth) <= 4 * error + 1e-6).all()
     assert ((lows <= truth) & (truth <= highs))[:, 1:].mean(0).min() >= 0.93
+
+
+def test_a_question_that_lacks_one_of_two_spans_never_counts(tiny_model, sample, tmp_path):
+    examples = [
+        dataclasses.replace(each, spans={"a": [(0, 9)], "b": [(10, 19)] * (at % 2)})
+        for at, each in enumerate(sample.examples[:16])
+    ]
+    sweep = [{"zone": {"rows": ["question"], "cols": ["a", "b"]}}]
+    done = mrcjax.run_sweep(
+        tiny_model, tiny.dataset(*examples), sweep, budget=0.125, out=tmp_path, effort=EFFORT
+    )
+    assert done.results.n.tolist() == [16, 8]

@@ -58,8 +58,9 @@ def test_a_run_refuses_data_in_which_its_span_has_moved(stored):
     shutil.copytree(VERSIONS[1], stored, dirs_exist_ok=True)
     data, before = stored / "spans.jsonl", contents(stored / "run")
     data.write_text(data.read_text().replace("[[0, ", "[[4, "))
-    with pytest.raises(mrcjax.InputError, match="the span 'subject' had other ranges"):
-        sweep_things(stored, "run", limit=None)
+    for dry_run in (True, False):
+        with pytest.raises(mrcjax.InputError, match="the span 'subject' had other ranges"):
+            sweep_things(stored, "run", limit=None, dry_run=dry_run)
     assert contents(stored / "run") == before
 
 

@@ -26,8 +26,8 @@ def things_with_spans():
         yield row | {"answers": row["answers"] if at % 3 else [], "spans": spans}
 
 
-def sweep_things(folder, out, limit):
-    options = {"controls": True, "limit": limit, "out": folder / out, **SETTINGS}
+def sweep_things(folder, out, limit, **options):
+    options |= {"controls": True, "limit": limit, "out": folder / out, **SETTINGS}
     return mrcjax.run_sweep(folder / "encoder", folder / "spans.jsonl", CONDITIONS, **options)
 
 

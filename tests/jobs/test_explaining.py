@@ -115,3 +115,15 @@ def test_unusable_text_is_refused(tiny_model, question, passage, message):
 def test_a_folder_as_the_page_is_refused_before_the_model_is_loaded(tmp_path):
     with pytest.raises(InputError, match="is a folder"):
         explain(tmp_path / "no model", QUESTION, PASSAGE, out=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("entry", "cause"),
+    [
+        ({"zone": "p2q", "op": "mean"}, "averages over a dataset"),
+        ({"zone": "passage:question_word"}, "lacks a span"),
+    ],
+)
+def test_a_condition_that_one_question_cannot_give_is_refused(tiny_model, entry, cause):
+    with pytest.raises(InputError, match=cause):
+        explain(tiny_model, "Name the city.", PASSAGE, sweep=[entry])

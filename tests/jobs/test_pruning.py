@@ -7,7 +7,9 @@ import pytest
 
 import mrcjax
 from mrcjax import Effort, InputError, Pruning
+from mrcjax.jobs.pruning import _remaining
 from mrcjax.models.network import named_weights, with_weights
+from mrcjax.zones.sweeps import list_conditions
 from tests import tiny
 
 EFFORT = Effort(batch_tokens=1024)
@@ -72,3 +74,10 @@ def test_shared_layers_are_masked_and_never_zeroed(tmp_path):
 def test_one_passage_is_too_few(tiny_model, tmp_path):
     with pytest.raises(InputError, match="two passages"):
         mrcjax.prune_heads(tiny_model, tiny.dataset(tiny.example("who?", "a b", "a")), out=tmp_path)
+
+
+@pytest.mark.parametrize(("key", "is_off"), [("at", True), ("keep", False)])
+def test_only_the_heads_that_a_models_mask_names_are_already_off(tiny_model, key, is_off):
+    _, condition = list_conditions([{"zone": "head", key: [[1, 1]]}], tiny_model.anatomy)
+    left = _remaining(tiny_model.adding_mask(condition))
+    assert ((1, 1) not in left, (0, 1) in left) == (is_off, is_off)

@@ -239,6 +239,17 @@ def test_no_answer_competes_only_where_the_data_has_unanswerable_questions(tiny_
     assert (scores["em"], scores["answerable"]["em"], scores["unanswerable"]["em"]) == (25, 0, 100)
 
 
+def test_evaluate_gives_a_sweeps_abstentions_and_best_threshold(tiny_model, sample, tmp_path):
+    own = tiny.answered_by(tiny_model, tiny.dataset(*sample.examples[:6]), tmp_path / "own")
+    mixed = tiny.dataset(*own.examples, tiny.example("who?", "nobody is named"))
+    eager = {"decoding": Decoding(threshold=-1000.0), "effort": SMALL_PIECES}
+    scores = mrcjax.evaluate(tiny_model, mixed, **eager)
+    swept = mrcjax.run_sweep(tiny_model, mixed, [], out=tmp_path / "run", **eager).results.iloc[0]
+    assert scores["abstained"] == 100 and scores["best_f1"] > scores["f1"]
+    for name in ("abstained", "best_f1", "best_threshold"):
+        assert scores[name] == pytest.approx(swept[name], abs=1e-3)
+
+
 def test_a_long_passage_is_searched_to_its_end(tiny_model, sample, tmp_path):
     first = sample.examples[0]
     ending = dataclasses.replace(

@@ -50,6 +50,13 @@ def test_the_findings_say_which_changes_hold_under_all_operations(tmp_path):
     assert shown.to_numpy().tolist() == [["p2q", "all", -50, -40], ["p2", "some", -30, 0]]
 
 
+def test_one_place_spelled_in_two_ways_is_one_line(tmp_path):
+    sweep = [{"zone": "p2q", "layers": [1], "heads": [0]}]
+    sweep += [{"zone": "p2q", "at": [[1, 0]], "op": "mean"}]
+    run = write_synthetic(tmp_path, sweep, 200, em=breaking(0.5, 0.4))
+    assert "holds under both hide and mean for 1 of 1 place" in findings_of(run)
+
+
 def test_a_condition_is_called_worse_than_chance_only_if_it_beats_its_control(tmp_path):
     sweep = [{"name": name, "zone": "p2q", "at": [[at, 1]]} for at, name in enumerate("ab")]
     em = breaking(0.5, 0.3, 0.1, 0.3)

@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from mrcjax.analysis.robustness import group_operations
+from mrcjax.analysis.robustness import group_operations, place_of
 from mrcjax.pages.report.analysed import Analysed, ResultRow
 from mrcjax.pages.report.phrases import marked, some_of
 from mrcjax.pages.report.tabular import READING, Column, Entry, Table, TableLine, change_entry
 from mrcjax.pages.wording import Measure, counted, listed
-from mrcjax.zones.conditions import Part
 from mrcjax.zones.operations import HIDE
 
 _VERDICTS = ("all", "some", "none")
@@ -27,7 +26,7 @@ class _Place:
 
 def _places(analysed: Analysed, metric: Measure) -> list[_Place]:
     """Those that hold under all operations first, and then by their largest change."""
-    found: dict[tuple[Part, ...], dict[str, ResultRow]] = {}
+    found: dict[object, dict[str, ResultRow]] = {}
     named: dict[str, dict[str, ResultRow]] = {}
     for row in analysed.tested:
         operations = {part.operation for part in row["parts"]}
@@ -35,7 +34,7 @@ def _places(analysed: Analysed, metric: Measure) -> list[_Place]:
         # Ranks and levelling count as hiding, but are done to other cells.
         if not operations and (operation == HIDE or operation.op != HIDE.op):
             bare = tuple(dataclasses.replace(part, operation=HIDE) for part in row["parts"])
-            rows = found.setdefault(bare, {})
+            rows = found.setdefault(place_of(bare, analysed.group), {})
             rows.setdefault(operation.name or HIDE.op, row)
             named.setdefault(" + ".join(part.name for part in bare), rows)
             named[row["condition"]] = rows
