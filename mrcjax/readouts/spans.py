@@ -74,7 +74,7 @@ class SpanReadout(OnePassReadout):
             return span | gold
         no_answer_score = no_answer_scores.min(0)
         abstains = (places[0] < 0) | (no_answer_score > score + self.decoding.threshold)
-        empty = "", no_answer_score, *self.metric("", example.answers)
+        empty: list[Any] = ["", no_answer_score, *self.metric("", example.answers)]
         return {
             **{
                 name: np.where(abstains, own, span[name])

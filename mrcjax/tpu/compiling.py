@@ -61,8 +61,8 @@ def compile_sweeps(
 ) -> Fit:
     """`chips` are one host's. Each decodes alone, unless a language model is split over them."""
     model, tokens, held = size.model, 0, 0
-    network, wanted = model.network, size.job.config.effort.shard_weights
-    split = devices.split_weights(network, wanted, chips, memory) if model.template else None
+    network, shard = model.network, size.job.config.effort.shard_weights
+    split = devices.split_weights(network, shard, chips, memory) if model.template else None
     shardings = split or devices.Shardings(devices.make_mesh(chips[:1]))
     network = jax.tree.map(_abstract, network, shardings.state(network))
     compiler.start(shardings.everywhere, sum(map(_bytes_on_one, jax.tree.leaves(network))))
