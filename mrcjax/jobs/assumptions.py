@@ -35,6 +35,7 @@ def state_assumptions(task: Task, examples: Sequence[Example], decodes: bool = T
     caveats = task.prompt.caveats(examples)
     if decodes:
         _say_whether_no_answer_competes(task)
+        _warn_of_trailing_space(task)
         caveats |= task.readout.caveats(examples, task.model.tokenizer)
     for caveat, ids in caveats.items():
         if ids:
@@ -66,3 +67,10 @@ def _say_whether_no_answer_competes(task: Task) -> None:
     else:
         notice = '"No answer" is off; %s. decoding.no_answer turns it on.'
         _log.log(logging.WARNING if count else logging.INFO, notice, share)
+
+
+def _warn_of_trailing_space(task: Task) -> None:
+    """An editor leaves it unseen, and most tokenizers expect it at the start of the next word."""
+    template = task.model.template
+    if template and not template.is_chat and (end := template.text[len(template.text.rstrip()) :]):
+        _log.warning("The prompt ends in white space (%r). It is kept, and may cost answers.", end)

@@ -174,3 +174,32 @@ mrcjax.run_sweep(model, {str(file)!r}, "zones", out="split", prompt={SHORT["prom
     whole = mrcjax.run_sweep(folder, file, "zones", op="hide,mean", out=tmp_path / "whole", **SHORT)
     split = mrcjax.open_run(tmp_path / "split").answers()
     pd.testing.assert_frame_equal(tiny.in_order(split), tiny.in_order(whole.answers()), atol=1e-3)
+
+
+def test_a_plan_splits_a_language_model_that_one_chip_cannot_hold(tmp_path):
+    sizes = {"hidden_size": 32, "num_attention_heads": 8, "num_key_value_heads": 4}
+    folder = tiny.write_language_model(tmp_path / "model", **sizes, head_dim=4)
+    program = f"""
+import jax
+from mrcjax.config.fields import Config
+from mrcjax.config.overrides import override
+from mrcjax.study.jobs import list_jobs
+from mrcjax.study.sizes import Library, measure
+from mrcjax.tpu.compiling import Compiler, compile_sweeps
+from mrcjax.tpu.plan import as_study
+asked = {{"model": {str(folder)!r}, "sweep.name": "zones", "windows.length": 200}}
+(size,) = measure(list_jobs(as_study(override(Config(), asked))), library := Library())
+whole, split = Compiler(), Compiler()
+assert not compile_sweeps(size, library, jax.devices(), 2**30, whole).communicates
+assert compile_sweeps(size, library, jax.devices(), 1000, split).communicates
+assert split.weights < whole.weights / 2 and split.held < whole.held / 2
+"""
+    four = os.environ | {"JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}
+    subprocess.run([sys.executable, "-c", program], env=four, check=True)
+
+
+@pytest.mark.parametrize("end", ["", " ", "\n"])
+def test_white_space_at_a_templates_end_is_pointed_out(language_model, data, caplog, end):
+    mrcjax.evaluate(language_model, data, limit=1, **SHORT | {"prompt": SHORT["prompt"] + end})
+    assert (f"ends in white space ({end!r})" in caplog.text) == bool(end)
+    assert caplog.text.count("white space") == len(end)
