@@ -60,6 +60,8 @@ def test_the_examples_run(page, stand_in, language_folder, cli, tmp_path, monkey
             (tmp_path / file[1]).write_text(code)
         elif language == "python":
             exec(code, names)
+        elif language == "json" and page.name == "data.md":
+            assert mrcjax.load_data([json.loads(code)]).span_names
         elif language == "json":
             assert len(list_conditions(json.loads(code), model.anatomy)) > 1
         for words in commands(code):
