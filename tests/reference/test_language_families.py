@@ -121,7 +121,8 @@ def test_a_model_in_memory_is_the_model_of_its_folder(tmp_path):
 def test_a_filled_prompt_has_the_ids_that_transformers_gives(reference_dir, name):
     from mrcjax.models.loading import describe_model
 
-    theirs, model = transformers.AutoTokenizer.from_pretrained(name), describe_model(name)
+    # `AutoTokenizer` would drop the split at digits that SmolLM2's tokenizer.json asks for.
+    theirs, model = transformers.PreTrainedTokenizerFast.from_pretrained(name), describe_model(name)
     for language in ("en", "zh"):
         for each in mrcjax.load_data(reference_dir / f"data/xquad/xquad.{language}.json.gz").sample(
             100, 0
