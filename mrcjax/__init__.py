@@ -10,6 +10,7 @@ from typing import Any
 __version__ = "0.1.0"
 _PUBLIC = {
     "BiDAF": "settings",
+    "Confirmed": "jobs.confirming",
     "Dataset": "data.examples",
     "Decoding": "settings",
     "Effort": "settings",
@@ -26,6 +27,7 @@ _PUBLIC = {
     "Window": "prompts.windows",
     "Windowing": "prompts.pairs",
     "check_devices": "check.trials",
+    "confirm": "jobs.confirming",
     "default_config": "config.fields",
     "evaluate": "jobs.sweeping",
     "explain": "jobs.explaining",

@@ -8,8 +8,10 @@ default must then stay what the folders without the field were made with.
 import dataclasses
 import hashlib
 import json
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 #: The fields of version 0.1 by section, with the defaults that they had. Never add to them.
 _FIRST_FIELDS: dict[str, dict[str, Any]] = {
@@ -54,6 +56,16 @@ def flatten(**sections: Any) -> dict[str, Any]:
         else:
             flat[name] = value
     return flat
+
+
+def section_of(identity: Mapping[str, Any], section: str, kind: Callable[..., T]) -> T:
+    """The settings that `flatten` was given."""
+    fields = {
+        key.partition(".")[2]: each
+        for key, each in identity.items()
+        if key.startswith(f"{section}.")
+    }
+    return kind(**fields)
 
 
 def differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> str:

@@ -6,6 +6,8 @@ from typing import Any, Literal
 from mrcjax.errors import InputError
 from mrcjax.values import Checked, Finite, NonNegative, Positive, Share
 
+MetricName = Literal["em", "f1", "gold_logprob"]
+
 
 @dataclasses.dataclass(frozen=True)
 class Option:
@@ -149,6 +151,15 @@ class Pruning(Checked, section="prune"):
     held_out: Positive[Share] = 0.5
     #: How many random orders the curve is compared with.
     random_orders: Positive[int] = 3
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Confirming(Checked, section="confirm"):
+    """Which of a run's effects are tested again."""
+
+    top: Positive[int] = option(10, "--top N", "how many of the largest effects")
+    #: One head seldom changes an answer, but nearly always moves the log-probability.
+    metric: MetricName = option("gold_logprob", "--metric NAME", "gold_logprob (default), f1, em")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

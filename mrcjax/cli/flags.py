@@ -9,6 +9,8 @@ import mrcjax
 from mrcjax.config.options import FLAGS, VERBS
 from mrcjax.errors import InputError, unknown
 
+_FOLDERS = {"report": "FOLDER [FOLDER ...] ", "confirm": "RUN "}
+
 
 @dataclasses.dataclass(frozen=True)
 class Command:
@@ -36,12 +38,14 @@ def _build_parser() -> _Parser:
             help=purpose,
             description=f"{purpose[0].upper()}{purpose[1:]}.",
             epilog="--config.FIELD=VALUE sets a config field, with or without a file.",
-            usage=f"%(prog)s {'FOLDER [FOLDER ...] ' * (name == 'report')}[options]",
+            usage=f"%(prog)s {_FOLDERS.get(name, '')}[options]",
             allow_abbrev=False,
             argument_default=argparse.SUPPRESS,
         )
         if name == "report":
             verb.add_argument("folders", nargs="+", metavar="FOLDER", help="a run's or a study's")
+        elif name == "confirm":
+            verb.add_argument("folders", nargs=1, metavar="RUN", help="a sweep's folder")
         for flag, field in FLAGS:
             if name in field.verbs:
                 value = field.option.flag.partition(" ")[2]

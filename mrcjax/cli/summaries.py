@@ -1,5 +1,7 @@
 """A sweep's results, drawn for the terminal."""
 
+import os
+import shlex
 from collections.abc import Iterator
 from typing import Any
 
@@ -23,6 +25,8 @@ from mrcjax.pages.report.layout import lay_out
 from mrcjax.pages.wording import counted, listed
 
 _NAMED_AT_EACH_END = 10
+#: From so many conditions on single heads, `confirm` is suggested.
+_MANY_TESTS = 8
 
 
 def duration(seconds: float) -> str:
@@ -59,6 +63,12 @@ def summarize(run: PathLike) -> Iterator[Any]:
         has_fewer = controls.n < controls.condition.map(results.set_index("condition").n)
         yield rankings.against_controls(controls[controls.n > 0], bool(has_fewer.any()))
     yield from _attention_line(results)
+    if (finished.heads != "all").sum() >= _MANY_TESTS:
+        yield (
+            f"The largest of {len(finished):,} changes are overstated by chance. "
+            "To test them on other passages:"
+        )
+        yield f"  mrcjax confirm {printable(shlex.quote(os.fspath(run)))} --limit 500"
 
 
 def _baseline_lines(row: pd.Series) -> Iterator[str]:

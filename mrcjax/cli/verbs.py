@@ -33,7 +33,7 @@ _log = logging.getLogger(__name__)
 DEFAULT_MODEL = "distilbert/distilbert-base-cased-distilled-squad"
 #: A verb that ignores one of these cannot seem to obey it. Scripts share them between verbs.
 _HARMLESS_IF_IGNORED = re.compile(
-    r"(effort|loop|hosts|bidaf|prune|report|study)\.|train\.(?!mask)|(seed|out|tpu)$"
+    r"(effort|loop|hosts|bidaf|prune|confirm|report|study)\.|train\.(?!mask)|(seed|out|tpu)$"
 )
 
 
@@ -49,6 +49,8 @@ def run(command: Command, terminal: Terminal) -> None:
     config = read_config(command)
     if command.verb == "report":
         _report(command, config, terminal)
+    elif command.verb == "confirm":
+        _confirm(command.folders[0], config, terminal)
     else:
         _VERBS[command.verb](config, terminal)
 
@@ -124,6 +126,28 @@ def _sweep(config: Config, terminal: Terminal) -> None:
         terminal.show(*summarize_forecast(done.results, done.forecast), f"Folder: {done.folder}")
     elif devices.is_first_host():
         terminal.show(*summarize(done), f"\nReport: {done.folder / 'report.html'}")
+
+
+def _confirm(folder: str, config: Config, terminal: Terminal) -> None:
+    from mrcjax.store.run import open_run
+
+    header = open_run(folder).header
+    data = config.data and config.call(load_data, config.data)
+    _start_devices(config)
+
+    from mrcjax import devices
+    from mrcjax.cli.verdicts import summarize_verdicts
+    from mrcjax.jobs.confirming import confirm
+    from mrcjax.models.loading import load_model
+
+    model = None
+    if config.model or config.segment_ids is not None:
+        name, segment_ids = config.model or header.model.name, config.segment_ids
+        model = load_model(name, precision=header.precision, segment_ids=segment_ids)
+    done = config.call(confirm, folder, model=model, data=data, progress=terminal.progress)
+    if devices.is_first_host():
+        report = done.sweep.folder / "report.html"
+        terminal.show(*summarize_verdicts(done.verdicts), f"Report: {report}")
 
 
 def _train(config: Config, terminal: Terminal) -> None:

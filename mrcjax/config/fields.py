@@ -25,7 +25,7 @@ class Config(Options):
 
     def call(self, job: Callable[..., T], *args: Any, **given: Any) -> T:
         """Fills the job's other arguments from the fields and sections that bear their names."""
-        offered = vars(self.sweep) | vars(self.report)
+        offered = vars(self.sweep) | vars(self.report) | vars(self.confirm)
         for field in dataclasses.fields(self):
             offered[field.metadata[Option].keyword or field.name] = getattr(self, field.name)
         open_names = list(inspect.signature(job).parameters)[len(args) :]

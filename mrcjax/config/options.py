@@ -7,11 +7,23 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Annotated, Any
 
-from mrcjax.settings import BiDAF, Decoding, Effort, Hosts, Loop, Option, Pruning, Recipe, option
+from mrcjax.settings import (
+    BiDAF,
+    Confirming,
+    Decoding,
+    Effort,
+    Hosts,
+    Loop,
+    Option,
+    Pruning,
+    Recipe,
+    option,
+)
 from mrcjax.values import Budget, Checked, Positive, Seed, field_types
 
 VERBS = {
     "sweep": "decode under every condition",
+    "confirm": "test a run's largest effects exactly, on passages that it has not seen",
     "train": "fine-tune a model, or train bidaf, and save it to OUT/model",
     "evaluate": "print EM and F1 as JSON",
     "study": "train, sweep and report on all that a config lists",
@@ -21,11 +33,12 @@ VERBS = {
     "plan": "say what a job needs on a TPU slice, without having one",
     "check": "test and time the fast paths on the devices at hand",
 }
-_ON_DATA = "sweep train evaluate prune plan"
+_ON_DATA = "sweep confirm train evaluate prune plan"
 _SAMPLING = f"{_ON_DATA} study"
+_SCORING = "sweep train evaluate prune plan study"
 _TRAINING = "train study plan"
 _DECODING = "sweep evaluate study explain prune plan"
-_WRITING = "sweep train study report explain prune"
+_WRITING = "sweep confirm train study report explain prune"
 _ONE_SWEEP = "sweep explain plan"
 ON_MODELS = f"{_DECODING} train"
 
@@ -105,7 +118,7 @@ class Options(Checked):
         None, "--columns MAP", "other headings: question=Frage,passage=Kontext", _SAMPLING
     )
     language: str | None = option(
-        None, "--language CODE", "picks the metric; by default, guessed", _SAMPLING
+        None, "--language CODE", "picks the metric; by default, guessed", _SCORING
     )
     limit: Positive[int] | None = option(
         None, "--limit N", "a random sample of N examples", _SAMPLING
@@ -113,7 +126,7 @@ class Options(Checked):
     seed: Seed = option(0, "--seed N", "for training, and for drawing samples", _SAMPLING)
     precision: str | None = option(None, "--precision TYPE", "float32 or bfloat16", ON_MODELS)
     #: Whether the passage is marked as the second segment. By default, as the tokenizer says.
-    segment_ids: bool | None = option(None, verbs=ON_MODELS)
+    segment_ids: bool | None = option(None, verbs=f"{ON_MODELS} confirm")
     prompt: str | None = option(
         None, "--prompt FILE", "a language model's template, or chat", _DECODING, is_input=True
     )
@@ -129,7 +142,8 @@ class Options(Checked):
 
     decoding: Decoding = option(Decoding(), verbs=ON_MODELS)
     sweep: SweepChoice = option(SweepChoice(), verbs="sweep study explain plan")
-    effort: Effort = option(Effort(), verbs=_DECODING)
+    effort: Effort = option(Effort(), verbs=f"{_DECODING} confirm")
+    confirm: Confirming = option(Confirming(), verbs="confirm")
     train: Recipe = option(Recipe(), verbs=_TRAINING, keyword="recipe")
     loop: Loop = option(Loop(), verbs=_TRAINING)
     bidaf: BiDAF = option(BiDAF(), verbs=_TRAINING)
@@ -137,7 +151,7 @@ class Options(Checked):
     report: ReportChoice = option(ReportChoice(), verbs="report study")
     explain: ExplainChoice = option(ExplainChoice(), verbs="explain")
     prune: Pruning = option(Pruning(), verbs="prune", keyword="pruning")
-    hosts: Hosts = option(Hosts(), verbs="sweep train evaluate study explain prune check")
+    hosts: Hosts = option(Hosts(), verbs="sweep confirm train evaluate study explain prune check")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -90,6 +90,9 @@ class Dataset:
     language: str
     #: One line for each example that could not be used, naming file, row and cause.
     skipped: tuple[str, ...] = ()
+    #: What `load_data` was given, if that was a name, and the headings that it was told.
+    source: str | None = dataclasses.field(default=None, compare=False)
+    columns: Mapping[str, str] | None = dataclasses.field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         checked(MaybeBlank, self.name, "Dataset.name")

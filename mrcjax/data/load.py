@@ -44,7 +44,9 @@ def load_data(
     name, rows = _open(source, named)
     examples, skipped = assemble(rows, named, name)
     # By the passages: answers are cut from them, whatever the questions' language.
-    return Dataset(name, examples, language_of([each.passage for each in examples], code), skipped)
+    code = language_of([each.passage for each in examples], code)
+    where = os.fsdecode(source) if isinstance(source, str | os.PathLike) else None
+    return Dataset(name, examples, code, skipped, where, named or None)
 
 
 def _open(source: Any, named: Mapping[str, str]) -> tuple[str, Iterator[Row | Skipped]]:

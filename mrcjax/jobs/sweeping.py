@@ -201,7 +201,10 @@ def _describe(task: Task, conditions: Sequence[Condition]) -> Header:
             *(model.name, model.family, anatomy.layers, anatomy.heads),
             *(mask, model.training, model.template.text if model.template else None),
         ),
-        data=DataFacts(data.name, data.language, len(data), task.metric.name, len(data.skipped)),
+        data=DataFacts(
+            *(data.name, data.language, len(data), task.metric.name, len(data.skipped)),
+            *(data.source, data.columns),
+        ),
         labels=Labels(model.name, data.name, trained.name if mask else "none"),
         spans={name: data.span_fingerprint(name) for each in conditions for name in each.spans},
         **describe_software(),

@@ -37,6 +37,9 @@ class DataFacts:
     examples: Positive[int]
     metric: str | None = None
     skipped: NonNegative[int] = 0
+    #: As `Dataset` has them, for `confirm` to read the data again.
+    source: MaybeBlank | None = None
+    columns: Mapping[str, Any] | None = None
 
 
 @dataclasses.dataclass(frozen=True)

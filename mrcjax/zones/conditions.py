@@ -33,6 +33,15 @@ class Part:
     #: Those that are spared.
     keep: tuple[Head, ...] = ()
 
+    @classmethod
+    def in_places(
+        cls, zone: Zone, places: Bool[np.ndarray, "layer head"], operation: Operation = HIDE
+    ) -> "Part":
+        """The inverse of `places`, for one place or more. It lists the fewer of the two kinds."""
+        is_most = places.mean() > 0.5
+        listed = tuple(map(tuple, np.argwhere(places != is_most).tolist()))
+        return cls(zone, operation=operation, **{"keep" if is_most else "at": listed})  # type: ignore[arg-type]
+
     @property
     def name(self) -> str:
         words = [self.zone.name]

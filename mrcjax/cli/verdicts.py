@@ -1,0 +1,75 @@
+"""What `confirm` found, in a table and in words."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from mrcjax.analysis.confirmation import ALL_BUT, ALONE
+from mrcjax.cli.drawing import marked, new_table
+from mrcjax.errors import printable
+from mrcjax.pages.wording import MEASURES, Measure, counted, listed, number
+
+
+def summarize_verdicts(verdicts: pd.DataFrame) -> Iterator[Any]:
+    (metric,) = (each for each in MEASURES if each.key == verdicts.metric[0])
+    yield _table(verdicts, metric)
+    yield printable(_alone(verdicts[verdicts.test == ALONE]))
+    for row in verdicts[verdicts.test != ALONE].itertuples():
+        yield _joint(row, metric)
+    yield ""
+
+
+def _table(verdicts: pd.DataFrame, metric: Measure) -> Any:
+    title = f"Change in {metric.name}, on {counted(verdicts.n.max(), 'question')} of other passages"
+    caption = (
+        f"* held: significant after correcting for {counted(len(verdicts), 'test')}, and with the "
+        "run's sign. † beats its random control."
+    )
+    has_f1 = metric.key != "f1"
+    columns = "condition", "in the run", "now", "95% interval", "control", *["F1"] * has_f1
+    drawn = new_table(title, *columns, caption=caption)
+    for row in verdicts.itertuples():
+        found, now, control = (
+            number(each, metric.digits, True) for each in (row.found, row.delta, row.control_delta)
+        )
+        figures = found, now + " *"[row.held], _interval(row, metric), control + " †"[_beats(row)]
+        f1 = [marked(row.f1_delta, row.f1_significant)] * has_f1
+        drawn.add_row(printable(row.condition), *figures, *f1)
+    return drawn
+
+
+def _alone(effects: pd.DataFrame) -> str:
+    held, tested = effects[effects.held], counted(len(effects), "effect")
+    if held.empty:
+        return (
+            f"Of {tested}, none held. That does not show that they are zero: the intervals say "
+            "how large they may be, and a larger --limit narrows those."
+        )
+    words = f"Of {tested}, {len(held)} held: {listed(list(held.condition))}."
+    if len(controlled := held.dropna(subset="beats_control")):
+        beating = controlled.beats_control.sum()
+        words += f" {beating} of {len(controlled)} also did more than a random control."
+    return words
+
+
+def _joint(row: Any, metric: Measure) -> str:
+    change = f"{number(row.delta, metric.digits, True)} {metric.unit} ({_interval(row, metric)})"
+    words = f"{row.condition.capitalize()}: {change}, {'' if row.held else 'not '}significant."
+    if pd.isna(row.beats_control):
+        return words
+    degree = "clearly" if row.beats_control else "not clearly"
+    side = (
+        "less than with random ones spared" if row.test == ALL_BUT else "more than random ones do"
+    )
+    return f"{words} That is {degree} {side}."
+
+
+def _beats(row: Any) -> bool:
+    return pd.notna(row.beats_control) and bool(row.beats_control)
+
+
+def _interval(row: Any, metric: Measure) -> str:
+    return " to ".join(
+        number(each, metric.digits, True) for each in (row.delta_low, row.delta_high)
+    )
