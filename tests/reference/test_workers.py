@@ -20,7 +20,7 @@ import time
 from mrcjax.cli.main import main
 from mrcjax.study import runner
 check = runner.check_models
-runner.check_models = lambda jobs: (time.sleep(60), check(jobs))
+runner.check_models = lambda *given: (time.sleep(60), check(*given))
 main()
 """
 #: Sends SIGTERM to its tasks in turn, once there is a run. It ends as the worst of them does.
