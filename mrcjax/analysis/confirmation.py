@@ -6,10 +6,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Bool
 
-from mrcjax.analysis.groups import group_runs
-from mrcjax.analysis.paired import group_controls
+from mrcjax.analysis.changes import changes_of
+from mrcjax.analysis.groups import RunGroup, group_runs
+from mrcjax.analysis.intervals import discoveries
+from mrcjax.analysis.paired import compare_sizes
 from mrcjax.analysis.results import group_results
+from mrcjax.analysis.samples import Sample
 from mrcjax.errors import InputError
 from mrcjax.store.run import Run
 from mrcjax.zones.anatomy import Anatomy
@@ -19,7 +23,8 @@ from mrcjax.zones.operations import Operation
 from mrcjax.zones.zones import Zone
 
 _log = logging.getLogger(__name__)
-ALONE, TOGETHER, ALL_BUT = "alone", "together", "all but them"
+ALONE, TOGETHER, ALL_BUT, EVERYWHERE = "alone", "together", "all but them", "everywhere"
+Places = Bool[np.ndarray, "layer head"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,18 +56,22 @@ def largest_effects(run: Run, metric: str, top: int) -> list[Test]:
 
 
 def joint_tests(effects: Sequence[Test], anatomy: Anatomy) -> Iterator[Test]:
-    """For each operation: its effects at once, and their zones everywhere else."""
+    """For each operation: its effects at once, and their zones everywhere else and everywhere."""
     parts = dict.fromkeys(part for each in effects for part in each.condition.parts)
     operations = dict.fromkeys(part.operation for part in parts)
     for operation in operations:
         own = [part for part in parts if part.operation == operation]
         places = _places_by_zone(own, anatomy)
-        suffix = f" ({operation.name or operation.op})" * (len(operations) > 1)
-        others = {zone: ~chosen for zone, chosen in places.items()}
-        for kind, chosen in ((TOGETHER, places), (ALL_BUT, others)):
-            condition = Condition(kind + suffix, tuple(_parts(chosen, operation)))
-            if not condition.parts or (kind == TOGETHER and len(own) == 1):
-                continue
+        others = {zone: ~_spared(zone, places) for zone in places}
+        tests = {}
+        if not any(set(own) <= set(each.condition.parts) for each in effects):
+            tests[TOGETHER] = _parts(places, operation)
+        if rest := _parts(others, operation):
+            whole = tuple(Part(zone, operation=operation) for zone in places)
+            tests |= {ALL_BUT: rest, EVERYWHERE: whole}
+        suffix = f" ({operation.name or type(operation).__name__.lower()})" * (len(operations) > 1)
+        for kind, chosen in tests.items():
+            condition = Condition(kind + suffix, chosen)
             try:
                 condition.check(anatomy)
             except InputError as error:
@@ -71,51 +80,67 @@ def joint_tests(effects: Sequence[Test], anatomy: Anatomy) -> Iterator[Test]:
                 yield Test(condition, kind)
 
 
-def _places_by_zone(parts: Sequence[Part], anatomy: Anatomy) -> dict[Zone, np.ndarray]:
-    places: dict[Zone, np.ndarray] = {}
+def _places_by_zone(parts: Sequence[Part], anatomy: Anatomy) -> dict[Zone, Places]:
+    places: dict[Zone, Places] = {}
     for part in parts:
         own = part.places(anatomy.layers, anatomy.heads)
         places[part.zone] = own | places.get(part.zone, own)
     return places
 
 
-def _parts(places: dict[Zone, np.ndarray], operation: Operation) -> Iterator[Part]:
-    return (Part.in_places(zone, own, operation) for zone, own in places.items() if own.any())
+def _spared(zone: Zone, places: dict[Zone, Places]) -> Places:
+    """Also where a zone was chosen that may share cells with this one, or those would be hit."""
+    return np.any([own for other, own in places.items() if zone.overlaps(other)], 0)
+
+
+def _parts(places: dict[Zone, Places], operation: Operation) -> tuple[Part, ...]:
+    return tuple(Part.in_places(zone, own, operation) for zone, own in places.items() if own.any())
 
 
 def with_controls(tests: Sequence[Test], anatomy: Anatomy) -> list[Condition]:
-    conditions = [each.condition for each in tests]
-    return conditions + [control for each in conditions for control in controls_of(each, anatomy)]
+    """`all but them` asks which heads to spare, so it has no use for other tokens."""
+    controls = [
+        control
+        for each in tests
+        for control in controls_of(each.condition, anatomy)
+        if each.kind in (ALONE, TOGETHER) or control.draws("heads")
+    ]
+    return [each.condition for each in tests] + controls
 
 
 def verdicts(tests: Sequence[Test], fresh: Run, metric: str) -> pd.DataFrame:
     """One row per test. See `mrcjax.confirm`."""
     (group,) = group_runs(fresh)
     sample = group.sample()
+    results = group_results(group, sample).set_index("condition")
+    results["n"] = np.isfinite(changes_of(sample, metric).weighted).any(0).sum(-1)
     names = pd.Index([each.condition.name for each in tests], name="condition")
-    results = group_results(group, sample).set_index("condition").loc[names]
     table = pd.DataFrame({"test": [each.kind for each in tests], "metric": metric}, names)
     table["found"], table["n"] = [each.found for each in tests], results.n
-    for name in ("delta", "delta_low", "delta_high", "p"):
+    for name in ("delta", "delta_low", "delta_high", "p", "significant"):
         table[name] = results[f"{metric}_{name}"]
-    table["held"] = results[f"{metric}_significant"] & ~(table.found * table.delta < 0)
+    has_turned = table.found * table.delta < 0
+    table["held"] = table.significant & table.test.isin([ALONE, TOGETHER]) & ~has_turned
     for name in ("f1_delta", "f1_delta_low", "f1_delta_high", "f1_significant"):
         table[name] = results[name]
-    controls = group_controls(group, sample)
-    return table.join(_against_controls(table, controls, metric)).reset_index()
+    return table.join(_against_controls(table, group, sample, metric)).reset_index()
 
 
-def _against_controls(tests: pd.DataFrame, controls: pd.DataFrame, metric: str) -> pd.DataFrame:
+def _against_controls(
+    tests: pd.DataFrame, group: RunGroup, sample: Sample, metric: str
+) -> pd.DataFrame:
     """A condition with two controls must beat both, and the nearer one is shown."""
     types = {"control_delta": float, "beats_control": "boolean"}
-    if controls.empty:
+    places = {condition.name: place for place, condition in enumerate(group.conditions)}
+    controls = [(each.control.of, each.name) for each in group.conditions if each.control]
+    if not controls:
         return pd.DataFrame(columns=list(types)).astype(types)
-    controls = controls.set_index("condition")
-    own, drawn = controls[f"{metric}_delta"], controls[f"{metric}_control_delta"]
+    own = tests.loc[[name for name, _ in controls]]
+    drawn, excess, p = compare_sizes(sample, metric, [(places[a], places[b]) for a, b in controls])
     # Sparing heads that matter changes less than sparing random ones.
-    spares = (tests.test[controls.index] == ALL_BUT).to_numpy()
-    lead = np.where(spares, drawn.abs() - own.abs(), np.sign(own) * (own - drawn))
-    beats = (lead > 0) & controls[f"{metric}_significant"]
+    spares = own.test == ALL_BUT
+    lead = np.where(spares, -excess, excess)
+    beats = (lead > 0) & discoveries(p) & (own.held | spares)
     table = pd.DataFrame({"control_delta": drawn, "beats_control": beats}).iloc[np.argsort(lead)]
     chosen = {"control_delta": "first", "beats_control": "all"}
-    return table.groupby("condition").agg(chosen).astype(types)
+    return table.dropna().groupby("condition").agg(chosen).astype(types)

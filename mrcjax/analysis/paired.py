@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 
 from mrcjax.analysis.changes import Changes, changes_of
 from mrcjax.analysis.groups import RunGroup, Runs, group_runs
@@ -93,10 +94,30 @@ def paired_columns(
     for metric in METRICS:
         changes = changes_of(sample, metric)
         sides = changes.weighted[:, ones], changes.weighted[:, others]
-        difference = sides[0] - sides[1]
+        difference = _combined(changes, pairs, -1)
         for noun, side in zip(nouns, sides, strict=True):
-            columns[f"{metric}_{noun}"] = mean_beside(side, difference) * scale_of(metric)
-        unseen = np.add(changes.unseen_variance[ones], changes.unseen_variance[others])
-        found = estimate(Changes(difference, unseen, changes.step), sample.passages)
+            columns[f"{metric}_{noun}"] = mean_beside(side, difference.weighted) * scale_of(metric)
+        found = estimate(difference, sample.passages)
         columns |= interval_columns(found, metric, "difference", widest=1)
     return columns
+
+
+def compare_sizes(
+    sample: Sample, metric: str, pairs: Sequence[tuple[int, int]]
+) -> Float[np.ndarray, "other_excess_p pair"]:
+    """Each pair's other change, by how much the first is larger either way, and that one's p.
+
+    Two sizes differ only if neither the changes' difference nor their sum is zero, so p is the
+    larger of those two tests': an intersection–union test.
+    """
+    changes = changes_of(sample, metric)
+    apart, total = (estimate(_combined(changes, pairs, sign), sample.passages) for sign in (-1, 1))
+    one, other = ((total.delta + sign * apart.delta) / 2 * scale_of(metric) for sign in (1, -1))
+    return np.stack([other, abs(one) - abs(other), np.maximum(apart.p, total.p)])
+
+
+def _combined(changes: Changes, pairs: Sequence[tuple[int, int]], sign: int) -> Changes:
+    ones, others = map(list, zip(*pairs, strict=True))
+    weighted = changes.weighted[:, ones] + sign * changes.weighted[:, others]
+    unseen = np.add(changes.unseen_variance[ones], changes.unseen_variance[others])
+    return Changes(weighted, unseen, changes.step)

@@ -23,6 +23,7 @@ from mrcjax.files import PathLike
 from mrcjax.filling.forecast import Forecast
 from mrcjax.pages.report.layout import lay_out
 from mrcjax.pages.wording import counted, listed
+from mrcjax.store.run import open_run
 
 _NAMED_AT_EACH_END = 10
 #: From so many conditions on single heads, `confirm` is suggested.
@@ -68,7 +69,9 @@ def summarize(run: PathLike) -> Iterator[Any]:
             f"The largest of {len(finished):,} changes are overstated by chance. "
             "To test them on other passages:"
         )
-        yield f"  mrcjax confirm {printable(shlex.quote(os.fspath(run)))} --limit 500"
+        has_seen_all = baseline.n == open_run(run).header.data.examples
+        others = " --data OTHER_QUESTIONS" * bool(has_seen_all)
+        yield f"  mrcjax confirm {printable(shlex.quote(os.fspath(run)))}{others} --limit 500"
 
 
 def _baseline_lines(row: pd.Series) -> Iterator[str]:

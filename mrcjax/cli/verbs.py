@@ -132,7 +132,9 @@ def _confirm(folder: str, config: Config, terminal: Terminal) -> None:
     from mrcjax.store.run import open_run
 
     header = open_run(folder).header
-    data = config.data and config.call(load_data, config.data)
+    data: Any = config.data
+    if config.columns is not None:
+        data = load_data(data or header.data.source or header.data.name, columns=config.columns)
     _start_devices(config)
 
     from mrcjax import devices

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from mrcjax.analysis.confirmation import ALL_BUT, ALONE
+from mrcjax.analysis.confirmation import ALL_BUT, ALONE, EVERYWHERE
 from mrcjax.cli.drawing import marked, new_table
 from mrcjax.errors import printable
 from mrcjax.pages.wording import MEASURES, Measure, counted, listed, number
@@ -15,25 +15,25 @@ def summarize_verdicts(verdicts: pd.DataFrame) -> Iterator[Any]:
     (metric,) = (each for each in MEASURES if each.key == verdicts.metric[0])
     yield _table(verdicts, metric)
     yield printable(_alone(verdicts[verdicts.test == ALONE]))
-    for row in verdicts[verdicts.test != ALONE].itertuples():
-        yield _joint(row, metric)
+    everywhere = verdicts[verdicts.test == EVERYWHERE].set_index("condition").delta
+    for row in verdicts[~verdicts.test.isin([ALONE, EVERYWHERE])].itertuples():
+        yield _joint(row, metric, everywhere.get(row.condition.replace(ALL_BUT, EVERYWHERE)))
     yield ""
 
 
 def _table(verdicts: pd.DataFrame, metric: Measure) -> Any:
     title = f"Change in {metric.name}, on {counted(verdicts.n.max(), 'question')} of other passages"
-    caption = (
-        f"* held: significant after correcting for {counted(len(verdicts), 'test')}, and with the "
-        "run's sign. † beats its random control."
-    )
-    has_f1 = metric.key != "f1"
-    columns = "condition", "in the run", "now", "95% interval", "control", *["F1"] * has_f1
-    drawn = new_table(title, *columns, caption=caption)
+    tests = counted(verdicts.p.count(), "test")
+    caption = f"* significant after correcting for {tests}. † beats its random control."
+    has_f1, has_counts = metric.key != "f1", verdicts.n.nunique() > 1
+    columns = *["n"] * has_counts, "in the run", "now", "95% interval", "control", *["F1"] * has_f1
+    drawn = new_table(title, "condition", *columns, caption=caption)
     for row in verdicts.itertuples():
         found, now, control = (
             number(each, metric.digits, True) for each in (row.found, row.delta, row.control_delta)
         )
-        figures = found, now + " *"[row.held], _interval(row, metric), control + " †"[_beats(row)]
+        now, control = now + " *"[row.significant], control + " †"[_beats(row)]
+        figures = *[f"{row.n:,}"] * has_counts, found, now, _interval(row, metric), control
         f1 = [marked(row.f1_delta, row.f1_significant)] * has_f1
         drawn.add_row(printable(row.condition), *figures, *f1)
     return drawn
@@ -44,7 +44,7 @@ def _alone(effects: pd.DataFrame) -> str:
     if held.empty:
         return (
             f"Of {tested}, none held. That does not show that they are zero: the intervals say "
-            "how large they may be, and a larger --limit narrows those."
+            "how large they may be, and more questions narrow those."
         )
     words = f"Of {tested}, {len(held)} held: {listed(list(held.condition))}."
     if len(controlled := held.dropna(subset="beats_control")):
@@ -53,16 +53,21 @@ def _alone(effects: pd.DataFrame) -> str:
     return words
 
 
-def _joint(row: Any, metric: Measure) -> str:
+def _joint(row: Any, metric: Measure, everywhere: float | None) -> str:
+    if not row.n:
+        return f"{row.condition.capitalize()}: no question has all its spans."
     change = f"{number(row.delta, metric.digits, True)} {metric.unit} ({_interval(row, metric)})"
-    words = f"{row.condition.capitalize()}: {change}, {'' if row.held else 'not '}significant."
+    verdict = "significant" if row.significant else "not significant"
+    words = f"{row.condition.capitalize()}: {change}, {verdict}"
+    if everywhere is not None:
+        words += f"; with none spared, {number(everywhere, metric.digits, True)}"
+    words += "."
     if pd.isna(row.beats_control):
         return words
     degree = "clearly" if row.beats_control else "not clearly"
-    side = (
-        "less than with random ones spared" if row.test == ALL_BUT else "more than random ones do"
-    )
-    return f"{words} That is {degree} {side}."
+    if row.test == ALL_BUT:
+        return f"{words} Sparing them keeps {degree} more than sparing random heads."
+    return f"{words} That is {degree} more than a random control does."
 
 
 def _beats(row: Any) -> bool:

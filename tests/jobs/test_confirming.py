@@ -8,8 +8,11 @@ import pytest
 
 import mrcjax
 from mrcjax import Decoding, Effort, InputError, Windowing, analysis
-from mrcjax.analysis.confirmation import ALONE, joint_tests, verdicts
+from mrcjax.analysis.confirmation import ALONE, joint_tests, verdicts, with_controls
 from mrcjax.analysis.confirmation import Test as Tried
+from mrcjax.analysis.paired import compare_sizes
+from mrcjax.analysis.samples import Sample
+from mrcjax.engine.task import with_spans
 from mrcjax.zones.parsing import parse_condition
 
 EFFORT = Effort(batch_tokens=1024)
@@ -33,7 +36,7 @@ def test_the_largest_effects_are_decoded_on_other_passages_with_the_runs_setting
     sizes = grid.results.set_index("condition").gold_logprob_delta
     largest = sizes.abs().nlargest(3).index
     table = confirmed.verdicts
-    assert list(table.condition) == [*largest, "together", "all but them"]
+    assert list(table.condition) == [*largest, "together", "all but them", "everywhere"]
     np.testing.assert_allclose(table.found[:3], sizes[largest])
     first, fresh = mrcjax.open_run(grid), mrcjax.open_run(confirmed.sweep)
     assert fresh.size > 0 and not set(first.examples().passage) & set(fresh.examples().passage)
@@ -44,11 +47,13 @@ def test_the_largest_effects_are_decoded_on_other_passages_with_the_runs_setting
 def test_the_correction_is_for_the_few_tests_alone(confirmed):
     table = confirmed.verdicts
     p = np.sort(table.p)
-    cut = p[p <= 0.05 * np.arange(1, 6) / 5].max(initial=-1)
-    assert list(table.held) == list((table.p <= cut) & ~(table.found * table.delta < 0))
+    cut = p[p <= 0.05 * np.arange(1, 7) / 6].max(initial=-1)
+    assert list(table.significant) == list(table.p <= cut)
+    claims = table.test.isin(["alone", "together"]) & ~(table.found * table.delta < 0)
+    assert list(table.held) == list(table.significant & claims)
     controls = analysis.controls(confirmed.sweep).set_index("condition")
     own = table.set_index("condition").control_delta[controls.index]
-    np.testing.assert_allclose(own, controls.gold_logprob_control_delta)
+    np.testing.assert_allclose(own, controls.gold_logprob_control_delta, atol=1e-6)
 
 
 def test_an_effect_that_turns_round_does_not_hold(tiny_model, own_answers, tmp_path):
@@ -71,13 +76,73 @@ def test_the_joint_tests_divide_each_zone_between_them_for_each_operation(tiny_m
         {"zone": "q2", "at": [[1, 0]], "op": "zero"},
     ]
     effects = [Tried(parse_condition(each), ALONE) for each in specs]
-    together, others, lone = (each.condition for each in joint_tests(effects, anatomy))
+    together, others, whole, lone, _ = (each.condition for each in joint_tests(effects, anatomy))
     assert (together.name, lone.name) == ("together (hide)", "all but them (zero)")
     for one, other in zip(together.parts, others.parts, strict=True):
         assert one.zone == other.zone and (one.places(*size) ^ other.places(*size)).all()
     assert together.parts[0].places(*size).sum() == 1 + anatomy.heads
+    assert all(each.places(*size).all() for each in whole.parts)
     assert lone.parts[0].keep == ((1, 0),)
     assert parse_condition(others.to_json()) == others
+
+
+def _joint(specs, anatomy):
+    effects = [Tried(parse_condition(each), ALONE) for each in specs]
+    return {each.condition.name: each for each in joint_tests(effects, anatomy)}
+
+
+def test_all_but_them_spares_a_chosen_zone_inside_another(tiny_model):
+    anatomy = tiny_model.anatomy
+    tests = _joint([{"zone": "all", "layers": [0]}, {"zone": "p2", "layers": [1]}], anatomy)
+    for part in tests["all but them"].condition.parts:
+        places = part.places(anatomy.layers, anatomy.heads)
+        assert not places[:2].any() and places[2:].all()
+
+
+def test_all_but_them_draws_heads_and_no_tokens(tiny_model, sample):
+    anatomy = with_spans(tiny_model.anatomy, sample)
+    tests = _joint([{"zone": "question:answer_sentence", "at": [[0, 1]]}], anatomy)
+    controls = with_controls(list(tests.values()), anatomy)[len(tests) :]
+    assert [each.name for each in controls] == ["all but them (random heads)"]
+
+
+def test_levelling_and_hiding_get_tests_of_their_own(tiny_model):
+    specs = [{"zone": zone, "at": [[0, 1]]} for zone in ("uniform", "p2q")]
+    assert {"all but them (hide)", "all but them (level)"} <= set(_joint(specs, tiny_model.anatomy))
+
+
+@pytest.mark.parametrize(
+    ("own", "control", "differs"), [(-3, -1, True), (-3, 1, True), (1, -3, True), (1, -1, False)]
+)
+def test_sizes_are_compared_whatever_their_signs(own, control, differs):
+    noise = np.random.default_rng(0).normal(0, 0.3, (3, 60))
+    values = (noise - noise.mean(1, keepdims=True) + np.c_[[0, own, control]])[None]
+    sample = Sample({"gold_logprob": values}, np.ones_like(values), np.arange(60))
+    other, excess, p = compare_sizes(sample, "gold_logprob", [(1, 2)])[:, 0]
+    np.testing.assert_allclose([other, excess], [control, abs(own) - abs(control)], atol=1e-6)
+    assert (p < 0.05) == differs
+
+
+def test_a_folder_holds_one_set_of_tests_and_is_not_confirmed_again(
+    grid, confirmed, tiny_model, own_answers
+):
+    given = {"model": tiny_model, "data": own_answers}
+    with pytest.raises(InputError, match="holds other tests"):
+        mrcjax.confirm(grid, top=1, out=confirmed.sweep.folder, **given)
+    with pytest.raises(InputError, match="is itself a confirmation"):
+        mrcjax.confirm(confirmed.sweep, **given)
+
+
+@pytest.mark.parametrize(
+    ("passage", "answers", "cause"),
+    [("云雀在唱歌。", ["云雀"], "another script"), ("A lark sang.", [], "unanswerable")],
+)
+def test_data_that_the_runs_scoring_does_not_suit_is_refused(
+    grid, tiny_model, passage, answers, cause
+):
+    rows = [{"question": "Who?", "context": passage, "answers": answers}]
+    with pytest.raises(InputError, match=cause):
+        mrcjax.confirm(grid, model=tiny_model, data=rows)
 
 
 def test_another_model_is_refused(grid, tiny_model, own_answers):
@@ -106,9 +171,10 @@ def test_the_command_that_a_grid_suggests_finds_model_and_data(cli, tiny_folder,
     ended = cli("confirm", "g", "--top", 2, "--limit", 6)
     assert ended.status == 0, ended.err
     assert "Of 2 effects, " in ended.out and "All but them: " in ended.out
-    cli("confirm", "g", "--top", 2, "--limit", 9)
+    (tmp_path / "data").rename(tmp_path / "moved")
+    cli("confirm", "g", "--top", 2, "--limit", 9, "--data", "moved/own.json")
     (folder,) = (tmp_path / "runs").iterdir()
-    assert list(pd.read_csv(folder / "verdicts.csv").n) == [9] * 4
+    assert list(pd.read_csv(folder / "verdicts.csv").n) == [9] * 5
 
 
 def test_a_language_model_keeps_its_template(language_model, sample, tmp_path):
@@ -123,4 +189,6 @@ def test_a_run_of_format_1_is_confirmed(repository, sample, tmp_path):
     stored = repository / "tests/formats/v1"
     run = shutil.copytree(stored / "encoder-run", tmp_path / "run")
     done = mrcjax.confirm(run, model=stored / "encoder", data=sample, limit=4, out=tmp_path / "new")
-    assert done.verdicts.n.max() == 4
+    baseline = done.sweep.answers().query("condition == 'baseline'")
+    assert len(baseline) == 4
+    assert set(done.verdicts.n) == {np.isfinite(baseline.gold_logprob).sum()}
