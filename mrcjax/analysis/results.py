@@ -8,7 +8,7 @@ import pandas as pd
 from jaxtyping import Bool, Float
 
 from mrcjax.analysis.abstention import best_thresholds
-from mrcjax.analysis.changes import STEPPED, changes_of
+from mrcjax.analysis.changes import STEPPED, Changes, changes_of
 from mrcjax.analysis.groups import RunGroup, Runs, group_runs
 from mrcjax.analysis.intervals import Estimate, discoveries, estimate, mean_share
 from mrcjax.analysis.samples import Sample
@@ -55,6 +55,12 @@ def group_results(group: RunGroup, sample: Sample) -> pd.DataFrame:
     columns |= {"estimated": (sample.probability < 1).any((0, 2)), "group": group.name}
     tables = condition_table(group.conditions), pd.DataFrame(columns)
     return corrected_together(pd.concat(tables, axis=1))
+
+
+def baseline_interval(sample: Sample, metric: str) -> tuple[float, float]:
+    """The 95% interval of the baseline's own EM or F1, taken as a change from no right answer."""
+    found = estimate(Changes(sample.metrics[metric][:, :1], np.zeros(1), 1), sample.passages)
+    return 100 * np.fmax(found.low[0], 0), 100 * np.fmin(found.high[0], 1)
 
 
 def _attention_columns(sample: Sample) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from mrcjax.analysis.abstention import abstention_notes
 from mrcjax.analysis.attention_ranks import group_attention_correlation
 from mrcjax.analysis.groups import RunGroup, group_runs
 from mrcjax.analysis.paired import group_controls
-from mrcjax.analysis.results import group_results
+from mrcjax.analysis.results import baseline_interval, group_results
 from mrcjax.analysis.robustness import group_operations
 from mrcjax.analysis.samples import Sample
 from mrcjax.cli import rankings
@@ -44,7 +44,7 @@ def summarize(run: PathLike) -> Iterator[Any]:
     baseline, finished = results.iloc[0], results.iloc[1:].dropna(subset="f1_delta")
     finished = finished[finished.control_of.isna()]
     if baseline.n:
-        yield "\n".join(_baseline_lines(baseline)) + "\n"
+        yield "\n".join(_baseline_lines(baseline, sample)) + "\n"
     if np.isnan(sample.probability).any():
         yield "The run is unfinished: each figure rests on the questions finished for it.\n"
     if finished.estimated.any():
@@ -74,8 +74,10 @@ def summarize(run: PathLike) -> Iterator[Any]:
         yield f"  mrcjax confirm {printable(shlex.quote(os.fspath(run)))}{others} --limit 500"
 
 
-def _baseline_lines(row: pd.Series) -> Iterator[str]:
+def _baseline_lines(row: pd.Series, sample: Sample) -> Iterator[str]:
     yield f"Baseline: EM {row.em:.2f}, F1 {row.f1:.2f} on {counted(int(row.n), 'question')}."
+    em, f1 = ("{:.1f} to {:.1f}".format(*baseline_interval(sample, each)) for each in ("em", "f1"))
+    yield f"  95% intervals: EM {em}, F1 {f1}."
     for kind in ("answerable", "unanswerable") if row.get("n_unanswerable") else ():
         if count := int(row[f"n_{kind}"]):
             yield f"  {count:,} {kind}: EM {row[f'em_{kind}']:.2f}, F1 {row[f'f1_{kind}']:.2f}."

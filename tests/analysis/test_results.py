@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 from mrcjax.analysis import results
+from mrcjax.analysis.results import baseline_interval
+from mrcjax.analysis.samples import Sample
 from mrcjax.errors import InputError
 from tests.analysis.synthetic import made_up_examples, write_synthetic
 
@@ -77,3 +79,15 @@ def test_analysis_and_report_load_no_heavy_library():
     code = "import sys, mrcjax.pages.report.page; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"jax", "matplotlib", "scipy.stats"} & set(loaded)
+
+
+@pytest.mark.parametrize("rate", [0.3, 0.95])
+def test_the_baselines_interval_covers_its_rate_though_a_passages_questions_go_together(rate):
+    rng, covered = np.random.default_rng(0), 0
+    for _ in range(300):
+        right = rng.random((50, 4)) < rng.beta(2 * rate, 2 * (1 - rate), (50, 1))
+        scores = right.reshape(1, 1, -1).astype(float)
+        sample = Sample({"em": scores}, np.ones_like(scores), np.arange(50).repeat(4))
+        low, high = baseline_interval(sample, "em")
+        covered += low <= 100 * rate <= high
+    assert 0.92 <= covered / 300 <= 0.99
