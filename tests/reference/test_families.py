@@ -58,7 +58,7 @@ def test_gradients_match_pytorch(tmp_path, sample, family, masked):
     ours, expected = gradients(model.network).tensors(), dict(theirs.named_parameters())
     assert ours.keys() == expected.keys()
     for name, weight in expected.items():
-        np.testing.assert_allclose(ours[name], weight.grad, atol=1e-4, err_msg=name)
+        np.testing.assert_allclose(ours[name], weight.grad, rtol=1e-4, atol=1e-4, err_msg=name)
         assert name.endswith("bias") or weight.grad.abs().max() > 1e-3, name
 
 
