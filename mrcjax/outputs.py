@@ -27,12 +27,16 @@ class FolderKind:
     records: tuple[str, ...]
     #: The files that the job replaces, and the folders that it fills.
     writes: tuple[str, ...]
+    #: The version of its record, unless that is a run's.
+    format: int = 1
+    #: The fields of its identity in which a later job in the same folder may differ.
+    free: tuple[str, ...] = ()
 
 
 SWEEP = FolderKind(
     "sweep",
     ("run.json",),
-    ("examples.parquet", "answers", "set-aside", "results.csv", "report.html"),
+    ("examples.parquet", "answers", "screen", "set-aside", "results.csv", "report.html"),
 )
 TRAINING = FolderKind(
     "training",
@@ -48,7 +52,12 @@ TRAINING = FolderKind(
 PRUNING = FolderKind(
     "pruning",
     ("prune.json",),
-    ("model", "rounds", "held-out", "heads.json", "curve.csv", "curve.png"),
+    (
+        *("model", "rounds.parquet", "heads.json", "cells.json", "pruned-conditions.json"),
+        *("curve.csv", "curve.png", "map.png"),
+    ),
+    format=2,
+    free=("prune.max_drop",),
 )
 STUDY = FolderKind(
     "study",

@@ -139,17 +139,17 @@ class BiDAF(Checked, section="bidaf"):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Pruning(Checked, section="prune"):
-    """How heads are chosen for removal."""
+    """How heads or cells are chosen for removal."""
 
     #: On the passages that guide the choice.
     max_drop: NonNegative[float] = option(1.0, "--max-drop F1_POINTS", "how much F1 may be lost")
-    #: The most heads that one round removes, as a share of all.
+    #: The most that one round removes, as a share of all.
     round_share: Positive[Share] = 0.125
-    #: The examples on which each round measures every head.
+    #: The examples on which each round ranks all that remains.
     probes: Positive[int] = 128
     #: The share of the passages that takes no part in the choice, and gives the reported loss.
     held_out: Positive[Share] = 0.5
-    #: How many random orders the curve is compared with.
+    #: Among how many random orders the held-out questions are dealt out.
     random_orders: Positive[int] = 3
 
 

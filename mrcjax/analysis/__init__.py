@@ -11,6 +11,7 @@ from mrcjax.analysis.question_types import question_types
 from mrcjax.analysis.ranks import rank_correlations
 from mrcjax.analysis.results import results
 from mrcjax.analysis.robustness import operations
+from mrcjax.analysis.sample_sizes import questions_needed
 from mrcjax.analysis.slices import slices
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "interactions",
     "operations",
     "question_types",
+    "questions_needed",
     "rank_correlations",
     "rescored",
     "results",

@@ -134,12 +134,14 @@ class RunGroup:
     def _lined_up(
         self, fields: Sequence[str]
     ) -> dict[str, Float[np.ndarray, "seed condition example"]]:
+        rated = ["prediction", "doubt"] * (self.budget < 1)
         if len(self.runs) == 1:
-            return {name: matrix[None] for name, matrix in self.runs[0].matrices(fields).items()}
+            matrices = self.runs[0].matrices(fields) | self.runs[0].ratings(rated)
+            return {name: matrix[None] for name, matrix in matrices.items()}
         shape = len(self.seeds), len(self.conditions), len(self.ids)
-        arrays = {name: unknown_figures(name, *shape) for name in (*fields, "probability")}
+        arrays = {name: unknown_figures(name, *shape) for name in (*fields, *rated, "probability")}
         for run, seed, rows in self.placed_runs():
-            matrices = run.matrices(fields)
+            matrices = run.matrices(fields) | run.ratings(rated)
             where = np.ix_(rows, self.ids.get_indexer(run.examples(["id"])["id"]))
             done = ~np.isnan(matrices["probability"])
             for name, array in arrays.items():

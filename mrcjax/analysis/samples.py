@@ -13,7 +13,8 @@ class Sample:
     """Condition 0 is the baseline, and NaN marks what is not known or does not count."""
 
     #: `em`, `f1` and `gold_logprob`. Where they were read, also `attention`, `abstained`, and the
-    #: `margin` of "no answer" over the best span, with that span's `span_f1`.
+    #: `margin` of "no answer" over the best span, with that span's `span_f1`. In an estimated
+    #: sweep, the screen's `prediction` of the change in `gold_logprob`, with its `doubt`.
     metrics: dict[str, Float[np.ndarray, "seed condition example"]]
     #: Of being decoded. 0 for a pair that was not drawn, NaN for one that is still to do.
     probability: Float[np.ndarray, "seed condition example"]

@@ -27,3 +27,10 @@ def signed(value: float) -> str:
 
 def marked(change: float, is_significant: bool) -> str:
     return signed(change) + ("*" if is_significant else " ")
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.1f} {unit}"
+    return f"{seconds:.0f} s"

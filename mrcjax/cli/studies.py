@@ -8,7 +8,7 @@ import pandas as pd
 from rich.text import Text
 
 from mrcjax import devices
-from mrcjax.cli.summaries import duration, new_table
+from mrcjax.cli.drawing import duration, new_table
 from mrcjax.cli.terminal import Terminal
 from mrcjax.config.fields import Config
 from mrcjax.errors import printable

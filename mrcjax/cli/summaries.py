@@ -1,4 +1,4 @@
-"""A sweep's results, drawn for the terminal."""
+"""Jobs' results, drawn for the terminal."""
 
 import os
 import shlex
@@ -20,21 +20,15 @@ from mrcjax.cli.drawing import new_table
 from mrcjax.cli.heat_tables import heat_tables
 from mrcjax.errors import printable
 from mrcjax.files import PathLike
-from mrcjax.filling.forecast import Forecast
+from mrcjax.jobs.pruning import Pruned
 from mrcjax.pages.report.layout import lay_out
 from mrcjax.pages.wording import counted, listed
+from mrcjax.pruning.cells import noun
 from mrcjax.store.run import open_run
 
-_NAMED_AT_EACH_END = 10
 #: From so many conditions on single heads, `confirm` is suggested.
 _MANY_TESTS = 8
-
-
-def duration(seconds: float) -> str:
-    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:.1f} {unit}"
-    return f"{seconds:.0f} s"
+_PRUNING_FILES = {"Curve": "curve.png", "Map": "map.png", "Conditions": "pruned-conditions.json"}
 
 
 def summarize(run: PathLike) -> Iterator[Any]:
@@ -123,17 +117,22 @@ def _attention_line(results: pd.DataFrame) -> Iterator[str]:
         yield f"Rank correlation of the share of attention with the F1 lost: {listed(figures)}.\n"
 
 
-def summarize_forecast(conditions: pd.DataFrame, forecast: Forecast) -> Iterator[Any]:
-    names = [printable(name) for name in conditions.condition]
-    if (more := len(names) - 2 * _NAMED_AT_EACH_END) > 1:
-        names[_NAMED_AT_EACH_END:-_NAMED_AT_EACH_END] = [f"… {more} more …"]
-    yield "\n".join(names) + "\n"
-    size = (
-        f"{counted(forecast.conditions, 'condition')} × {counted(forecast.questions, 'question')}"
+def summarize_pruning(pruned: Pruned) -> Iterator[Any]:
+    last, anatomy, what = pruned.curve.iloc[-1], pruned.model.anatomy, noun(pruned.zones)
+    heads = anatomy.layers * anatomy.heads
+    count, total = len(pruned.cells), heads * len(pruned.zones)
+    yield f"Removed {count} of {total} {what} ({count / total:.0%})."
+    for zone in pruned.zones if len(pruned.zones) > 1 else ():
+        gone = sum(each.zone == zone for each in pruned.cells)
+        yield f"  {printable(zone)}: in {gone} of {heads} heads."
+    yield (
+        f"On {last.n:.0f} held-out questions F1 is {last.f1:.2f}, a change of {last.f1_delta:+.2f} "
+        f"(95%: {last.f1_delta_low:+.2f} to {last.f1_delta_high:+.2f})."
     )
-    if forecast.left < 1:
-        size += f", of which {forecast.left:.0%} is left to do"
-    yield f"{size}: about {duration(forecast.seconds)} here, going by a short measurement."
+    yield f"With as many {what} removed at random it is {last.f1_random:.2f}."
+    yield f"Model: {pruned.model.name}"
+    for title, name in _PRUNING_FILES.items():
+        yield f"{title}: {pruned.folder / name}"
 
 
 def summarize_check(found: dict[str, Any]) -> Iterator[Any]:

@@ -16,7 +16,7 @@ from mrcjax.config.config_file import read_config_file
 from mrcjax.config.fields import Config
 from mrcjax.config.options import SweepChoice
 from mrcjax.config.overrides import changed_fields, override
-from mrcjax.config.sweep_choice import choose_conditions, sweep_spec
+from mrcjax.config.sweep_choice import choose_conditions, sweep_spec, wanted_intervals
 from mrcjax.data.examples import Dataset
 from mrcjax.data.load import SAMPLE, load_data
 from mrcjax.data.metrics import metric_for, score_predictions
@@ -109,12 +109,13 @@ def _model(config: Config) -> "Model":
 
 
 def _sweep(config: Config, terminal: Terminal) -> None:
-    spec = sweep_spec(config.sweep)
+    spec, intervals = sweep_spec(config.sweep), wanted_intervals(config.sweep)
     data = _data(config, config.data)
     described = _described(config)
 
     from mrcjax import devices
-    from mrcjax.cli.summaries import summarize, summarize_forecast
+    from mrcjax.cli.forecasts import summarize_forecast
+    from mrcjax.cli.summaries import summarize
     from mrcjax.engine.task import with_spans
     from mrcjax.jobs.sweeping import run_sweep
     from mrcjax.models.loading import load_weights
@@ -123,7 +124,7 @@ def _sweep(config: Config, terminal: Terminal) -> None:
     choose_conditions(config.sweep, with_spans(described.with_prompt(config.prompt).anatomy, data))
     done = config.call(run_sweep, load_weights(described), data, spec, progress=terminal.progress)
     if devices.is_first_host() and done.forecast:
-        terminal.show(*summarize_forecast(done.results, done.forecast), f"Folder: {done.folder}")
+        terminal.show(*summarize_forecast(done, intervals))
     elif devices.is_first_host():
         terminal.show(*summarize(done), f"\nReport: {done.folder / 'report.html'}")
 
@@ -221,19 +222,11 @@ def _explain(config: Config, terminal: Terminal) -> None:
 def _prune(config: Config, terminal: Terminal) -> None:
     data = _data(config, config.data)
 
+    from mrcjax.cli.summaries import summarize_pruning
     from mrcjax.jobs.pruning import prune_heads
 
     pruned = config.call(prune_heads, _model(config), data, progress=terminal.progress)
-    last, anatomy = pruned.curve.iloc[-1], pruned.model.anatomy
-    count, total = len(pruned.heads), anatomy.layers * anatomy.heads
-    terminal.show(
-        f"Removed {count} of {total} heads ({count / total:.0%}).",
-        f"On {last.n:.0f} held-out questions F1 is {last.f1:.2f}, a change of {last.f1_delta:+.2f} "
-        f"(95%: {last.f1_delta_low:+.2f} to {last.f1_delta_high:+.2f}).",
-        f"With as many heads removed at random it is {last.f1_random:.2f}.",
-        f"Model: {pruned.model.name}",
-        f"Curve: {pruned.folder / 'curve.png'}",
-    )
+    terminal.show(*summarize_pruning(pruned))
 
 
 def _study(config: Config, terminal: Terminal) -> None:

@@ -29,7 +29,7 @@ VERBS = {
     "study": "train, sweep and report on all that a config lists",
     "report": "make one HTML page from run folders",
     "explain": "make one HTML page on one question",
-    "prune": "switch idle heads off, and save the result to OUT/model",
+    "prune": "switch idle heads or zones off, and save the result to OUT/model",
     "plan": "say what a job needs on a TPU slice, without having one",
     "check": "test and time the fast paths on the devices at hand",
 }
@@ -60,7 +60,10 @@ class SweepChoice:
     layers: _Indices = option(None, "--layers LIST", "only these layers, from 0: 0,1,4-7")
     heads: _Indices = option(None, "--heads LIST", "only these heads, from 0")
     zones: tuple[str, ...] | None = option(
-        None, "--zones LIST", "in place of the sweep's: p2q,question:distractor"
+        None,
+        "--zones LIST",
+        "which zones: p2q,question:distractor",
+        "sweep study explain plan prune",
     )
     window: Positive[int] | None = option(None, "--window N", "N neighbouring layers at a time")
     op: tuple[str, ...] | None = option(None, "--op LIST", _OPERATIONS)
@@ -71,6 +74,9 @@ class SweepChoice:
     )
     dry_run: bool = option(
         False, "--dry-run", "only say what it is, and how long it takes", "sweep"
+    )
+    interval: float | str | None = option(
+        None, "--interval WIDTH", "with --dry-run: how many questions give F1 ± this", "sweep"
     )
 
 

@@ -5,6 +5,8 @@ from typing import Any
 from mrcjax.config.options import SweepChoice
 from mrcjax.errors import InputError
 from mrcjax.files import as_path, read_json
+from mrcjax.settings import MetricName
+from mrcjax.values import Positive, checked
 from mrcjax.zones.anatomy import Anatomy
 from mrcjax.zones.conditions import Condition
 from mrcjax.zones.sweeps import list_conditions
@@ -22,6 +24,26 @@ def sweep_spec(choice: SweepChoice) -> Any:
     if not isinstance(listed, list):
         raise InputError(f'{choice.conditions} must hold a list, such as [{{"zone": "p2q"}}].')
     return listed
+
+
+def wanted_intervals(choice: SweepChoice) -> dict[str, float]:
+    """By metric. They are written `0.5`, for F1, or `em=1,gold_logprob=0.02`."""
+    if choice.interval is None:
+        return {}
+    if not choice.dry_run:
+        raise InputError("--interval is for --dry-run, which says how many questions it takes.")
+    wanted = {}
+    for each in str(choice.interval).split(","):
+        metric, _, width = each.rpartition("=")
+        try:
+            number = float(width)
+        except ValueError:
+            raise InputError(
+                f"--interval looks like 0.5 or gold_logprob=0.02, not {each!r}."
+            ) from None
+        metric = checked(MetricName, metric.strip() or "f1", "The metric of --interval")
+        wanted[metric] = checked(Positive[float], number, "--interval")
+    return wanted
 
 
 def shaping(choice: SweepChoice) -> dict[str, Any]:

@@ -111,7 +111,7 @@ class Tables:
             return hiding
         sources = self.sources(index, window) if self.draws_heads[index] else None
         keys = self.mean_keys[index]
-        return _completed(hiding, sources, [key and self.means[key] for key in keys])
+        return completed(hiding, sources, [key and self.means[key] for key in keys])
 
     def in_layer(
         self, layer: int, conditions: Int[np.ndarray, " pair"], windows: Sequence[Window]
@@ -128,7 +128,7 @@ class Tables:
             key and np.stack([self.means[self.mean_keys[each][at]][layer] for each in conditions])
             for at, key in enumerate(self.mean_keys[conditions[0]])
         ]
-        return _completed(hiding, sources, means)
+        return completed(hiding, sources, means)
 
     def _mean_key(self, part: Part) -> Any:
         return part.zone.flags(self.anatomy.spans) if isinstance(part.operation, Mean) else None
@@ -139,7 +139,7 @@ def _spans_needed(condition: Condition) -> set[str]:
     return {name for part in parts for name in part.zone.spans}
 
 
-def _completed(hiding: Hiding, sources: Int[np.ndarray, "any head"] | None, means: Any) -> Hiding:
+def completed(hiding: Hiding, sources: Int[np.ndarray, "any head"] | None, means: Any) -> Hiding:
     """With its zones moved to the drawn heads, and each head's own means as its numbers."""
 
     def moved(table: np.ndarray) -> np.ndarray:

@@ -1,11 +1,12 @@
 """Decoding a dataset with nothing hidden, and with no run folder."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
 import numpy as np
+from jaxtyping import Float
 
 from mrcjax import devices
 from mrcjax.data.examples import Example
@@ -16,44 +17,41 @@ from mrcjax.settings import Effort
 from mrcjax.zones.conditions import BASELINE
 
 _EXAMPLES_AT_ONCE = 512
-_KEPT = ["id", "answer", "span_f1", "span_score", "no_answer_score"]
+_KEPT = ["id", "answer", "em", "f1", "span_f1", "span_score", "no_answer_score"]
 
 
-def score_baseline(
-    task: Task,
-    examples: Sequence[Example],
-    effort: Effort,
-    progress: Progress,
-    kept: list[dict[str, Any]] | None = None,
-) -> dict[str, Any]:
-    """EM and F1 in percent. Hosts share the work, and all get the result.
-
-    `kept`, if given, is filled with each example's row.
-    """
+def baseline_rows(
+    task: Task, examples: Sequence[Example], effort: Effort, progress: Progress
+) -> list[dict[str, Any]]:
+    """One for each example, in their order. Hosts share the work, and all get the result."""
     own = examples[jax.process_index() :: jax.process_count()]
-    meter = Meter("Evaluating", len(own), progress)
-    # Examples, EM and F1 summed, for answerable and for unanswerable questions.
-    sums, given = np.zeros((2, 3)), list[dict[str, Any]]()
+    meter, rows = Meter("Evaluating", len(own), progress), list[dict[str, Any]]()
     with DevicePool(task, [BASELINE], effort) as pool:
         for at in range(0, len(own), _EXAMPLES_AT_ONCE):
             block = own[at : at + _EXAMPLES_AT_ONCE]
             wanted = np.ones((len(block), 1), bool)
-            rows = pool.rows(task.windows(block), wanted, meter.part(len(block)))
-            figures = np.column_stack([wanted, rows["em"], rows["f1"]])
-            np.add.at(sums, [int(not example.answers) for example in block], figures)
-            given += rows.select(_KEPT).to_pylist()
-    if kept is not None:
-        for text in devices.gather_texts(json.dumps(given)):
-            kept += json.loads(text)
-    sums = devices.gather_from_hosts(sums).sum(0)
-    result = _means(*sums.sum(0))
+            found = pool.rows(task.windows(block), wanted, meter.part(len(block)))
+            rows += found.select(_KEPT).to_pylist()
+    gathered = map(json.loads, devices.gather_texts(json.dumps(rows)))
+    by_id = {row["id"]: row for each in gathered for row in each}
+    return [by_id[each.id] for each in examples]
+
+
+def baseline_scores(
+    task: Task, examples: Sequence[Example], rows: Sequence[Mapping[str, Any]]
+) -> dict[str, Any]:
+    """EM and F1 in percent."""
+    figures = np.array([(row["em"], row["f1"]) for row in rows])
+    result = _means(figures)
     if task.data.is_cloze:
         result["accuracy"] = result["em"]
     if task.data.has_unanswerable:
-        groups = zip(("answerable", "unanswerable"), sums, strict=True)
-        result |= {name: _means(*group) for name, group in groups if group[0]}
+        has_answer = np.array([bool(each.answers) for each in examples])
+        groups = {"answerable": figures[has_answer], "unanswerable": figures[~has_answer]}
+        result |= {name: _means(group) for name, group in groups.items() if len(group)}
     return result
 
 
-def _means(count: float, em: float, f1: float) -> dict[str, Any]:
-    return {"em": float(100 * em / count), "f1": float(100 * f1 / count), "n": int(count)}
+def _means(figures: Float[np.ndarray, "example em_and_f1"]) -> dict[str, Any]:
+    em, f1 = (100 * figures.sum(0) / len(figures)).tolist()
+    return {"em": em, "f1": f1, "n": len(figures)}

@@ -19,9 +19,10 @@ from mrcjax.engine.base import Engine, Tick, Tiling, is_out_of_memory
 from mrcjax.engine.condition_tables import Means
 from mrcjax.engine.dense import DenseEngine
 from mrcjax.engine.fast.engine import FastEngine
+from mrcjax.engine.patterns import Patterns
 from mrcjax.engine.sharing import Shares, balance, deal_pairs
 from mrcjax.engine.task import Task
-from mrcjax.engine.watching import Patterns, Watcher, mean_conditions, means_of
+from mrcjax.engine.watching import Watcher, mean_conditions, means_of, watched
 from mrcjax.errors import InputError
 from mrcjax.models.network import Network
 from mrcjax.prompts.windows import Window
@@ -92,7 +93,7 @@ class DevicePool:
         attention: bool = False,
     ) -> pa.Table:
         """The wanted pairs' rows of `answers/`. `advance` hears of each share of the work done."""
-        self._take_means()
+        self.take_means()
         windows = [list(map(self.engine.tables.marked, own)) for own in windows]
         counted = np.stack([self.engine.tables.counted(own) for own in windows])
         flat = [window for own in windows for window in own]
@@ -159,8 +160,8 @@ class DevicePool:
     @functools.cached_property
     def _patterns(self) -> Patterns | None:
         """Unless there is nothing to watch."""
-        patterns = self.engine.network.stack() and Patterns(self.conditions, self.engine)
-        return patterns if patterns and len(patterns.pattern) else None
+        patterns = self.engine.network.stack() and watched(self.conditions, self.engine)
+        return patterns if patterns and patterns.count else None
 
     def _show_baseline(
         self, engine: Engine, network: Network, windows: Sequence[Window], watcher: Watcher
@@ -169,7 +170,7 @@ class DevicePool:
         nothing = np.zeros((len(windows), 1), bool)
         fast.decode(network, windows, nothing, self.ticker(lambda _: None, 1), watcher)
 
-    def _take_means(self) -> None:
+    def take_means(self) -> None:
         """Every host takes its own, which come out the same."""
         with self._taking_means:
             if self._means or not (conditions := mean_conditions(self.engine.tables)):
@@ -177,7 +178,7 @@ class DevicePool:
             examples = self.task.data.sample(_REFERENCE, self.task.seed)
             _log.info("Taking the baseline's means on %d examples.", len(examples))
             windows = [each for own in self.task.windows(examples) for each in own]
-            patterns, totals = Patterns(list(conditions.values()), self.engine), {}
+            patterns, totals = watched(list(conditions.values()), self.engine), {}
 
             def add_up(engine: Engine, network: Network, share: np.ndarray) -> np.ndarray:
                 own = [windows[at] for at in share]

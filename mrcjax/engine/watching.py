@@ -18,6 +18,7 @@ from jaxtyping import Array, Float, Int, UInt32
 from mrcjax.engine.base import Engine
 from mrcjax.engine.condition_tables import Means, Tables, stacked
 from mrcjax.engine.functions import custom_mask
+from mrcjax.engine.patterns import Patterns
 from mrcjax.models.arithmetic import exponentials, product
 from mrcjax.models.attention import Attention
 from mrcjax.models.network import Network
@@ -93,30 +94,10 @@ def _watch(
     return jax.vmap(one)(projections, roles, functions)
 
 
-class Patterns:
-    """The distinct sets of cells that some conditions have in single heads."""
-
-    def __init__(self, conditions: Sequence[Condition], engine: Engine) -> None:
-        self.tables = Tables(list(map(_as_hiding, conditions)), engine.anatomy, engine.tables.seed)
-        self.functions = [at for at, each in enumerate(conditions) if each.function]
-        by_form: dict[int, dict[bytes, Hiding]] = collections.defaultdict(dict)
-        found = []
-        for index, form in enumerate(self.tables.forms):
-            whole = self.tables.whole(index)
-            leaves, structure = jax.tree.flatten(whole)
-            for layer, head in np.argwhere(whole.heads):
-                own = [leaf[layer, head, None] for leaf in leaves]
-                if (key := b"".join(each.tobytes() for each in own)) not in by_form[form]:
-                    by_form[form][key] = jax.tree.unflatten(structure, own)
-                found.append((index, layer, head, (form, key)))
-        self.stacks = [stacked(list(own.values()), len(own)) for own in by_form.values()]
-        numbers = {key: n for n, key in enumerate((f, k) for f in by_form for k in by_form[f])}
-        entries = [(*where, numbers[key]) for *where, key in found]
-        for number, index in enumerate(self.functions, len(numbers)):
-            every = np.ndindex(engine.anatomy.layers, engine.anatomy.heads)
-            entries += [(index, *place, number) for place in every]
-        #: Each head in which a condition has a pattern.
-        self.condition, self.layer, self.head, self.pattern = np.reshape(entries, (-1, 4)).T
+def watched(conditions: Sequence[Condition], engine: Engine) -> Patterns:
+    """The distinct sets of cells that those conditions have in single heads."""
+    tables = Tables(list(map(_as_hiding, conditions)), engine.anatomy, engine.tables.seed)
+    return Patterns(tables, [at for at, each in enumerate(conditions) if each.function])
 
 
 class Watcher:
@@ -158,20 +139,13 @@ class Watcher:
 
     def shares(self) -> Float[np.ndarray, "window condition 2"]:
         """The weight in each condition's cells, and the rows that have one, over all its heads."""
-        own, tables = self._patterns, self._patterns.tables
         found = jax.device_get(self._found)
         sums = np.zeros(
             (len(self._windows), len(self._attentions), *found[0][2].rows.shape[1:3], 2)
         )
         for layer, places, each in found:
             sums[places, layer] = np.concatenate([each.total, each.rows], -1).sum(-2)[: len(places)]
-        shares = np.zeros((len(self._windows), len(tables.conditions), 2))
-        for window, by_head, share in zip(self._windows, sums, shares, strict=True):
-            heads = own.head.copy()
-            for at in np.flatnonzero(tables.draws_heads[own.condition]):
-                heads[at] = tables.sources(own.condition[at], window)[own.layer[at], heads[at]]
-            np.add.at(share, own.condition, by_head[own.layer, own.pattern, heads])
-        return shares
+        return np.stack(list(map(self._patterns.add_up, self._windows, sums)))
 
     def totals(self) -> Float[np.ndarray, "layer pattern head role 1+depth"]:
         """Over all the windows: the rows, and then the sum of their outputs."""

@@ -1,84 +1,103 @@
-"""The screen's sensitivities → how much each pair is worth decoding, and what that costs."""
+"""The screen's sensitivities → what each pair is expected to do to the metrics."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
 
 import numpy as np
 from jaxtyping import Float
+from scipy import special
 
 from mrcjax.engine.base import Engine
 from mrcjax.engine.pool import DevicePool
-from mrcjax.estimator.screen import Screen, Sensitivity
+from mrcjax.estimator.screen import LONGEST, Screen, Sensitivity
 from mrcjax.models.network import Network
-from mrcjax.progress import Meter, Progress
 from mrcjax.prompts.windows import Window
-from mrcjax.readouts.readout import OnePassReadout
+from mrcjax.readouts.readout import Readout
 
 #: The weight of the bound beside the shift, and how steeply risk grows with both.
 #: They were fitted to DistilBERT's exact grid: see `docs/estimates.md`.
 _BOUND_WEIGHT = 0.12
 _POWER = 1.25
+#: Likewise, what the first order misses of the gold answer's log-odds, as a share of b + b².
+_MISSED = 0.03
 #: Keeps the risk of a tie finite.
 _LEAST_MARGIN = 0.003
 #: Where no rival would change a metric, a large budget must still find pairs to spend itself on.
 _LEAST_CHANGE = 1e-4
 
 PerCondition = Float[np.ndarray, " condition"]
+PerPair = Float[np.ndarray, "example condition"]
 
 
 @dataclasses.dataclass(frozen=True)
 class Ratings:
-    #: NaN where the screen has nothing to say.
-    risk: Float[np.ndarray, "example condition"]
-    #: Of decoding the pair. 0 where it is sure to equal the baseline, or does not count.
-    flops: Float[np.ndarray, "example condition"]
-    screen_flops: float
+    """NaN where the screen has nothing to say. The first two need a gold answer."""
+
+    #: Of the change in the gold log-probability, and how far that may be off.
+    prediction: PerPair
+    doubt: PerPair
+    #: Grows with the chance that EM or F1 changes.
+    risk: PerPair
+
+    def __getitem__(self, examples: slice) -> "Ratings":
+        return Ratings(*(each[examples] for each in vars(self).values()))
 
 
 class Rater:
     """Screens examples on all of the host's devices."""
 
-    def __init__(self, pool: DevicePool) -> None:
-        self._pool = pool
-        self.screen = Screen(pool.engine)
-        self._pilot: dict[str, PerCondition] = {}
+    def __init__(self, pool: DevicePool, gold_only: bool = False) -> None:
+        self._pool, self._screen = pool, Screen(pool.engine, gold_only)
 
-    def rate_pilot(self, windows: Sequence[Sequence[Window]], progress: Progress) -> Ratings:
-        """Their risks are kept, so that their own pieces need not screen them again."""
-        if self.screen.is_useful:
-            self._pilot = self._screened(windows, Meter("Screening", 1, progress).part(1))
-        return self.rate(windows)
+    @property
+    def is_useful(self) -> bool:
+        return self._screen.is_useful
 
-    def rate(self, windows: Sequence[Sequence[Window]]) -> Ratings:
-        flops = self._pool.flops(windows)
-        risks = np.full(flops.shape, np.nan)
-        if self.screen.is_useful:
-            new = [own for own in windows if own[0].example.id not in self._pilot]
-            known = self._pilot | self._screened(new, lambda _: None)
-            found = np.stack([known[own[0].example.id] for own in windows])
-            risks[:, self.screen.rates] = found[:, self.screen.rates]
-        screening = sum(self.screen.flops(each) for own in windows for each in own)
-        return Ratings(risks, flops, screening)
+    def flops(self, windows: Sequence[Sequence[Window]]) -> Float[np.ndarray, " example"]:
+        return np.array(
+            [sum(map(self._screen.flops, own)) * (max(map(len, own)) <= LONGEST) for own in windows]
+        )
 
-    def _screened(
+    def screen(
         self, windows: Sequence[Sequence[Window]], advance: Callable[[float], None]
-    ) -> dict[str, PerCondition]:
+    ) -> Ratings:
+        pool, costs = self._pool, self.flops(windows)
+        found = np.full((len(windows), 3, len(pool.conditions)), np.nan, np.float32)
+        chosen, tick = np.flatnonzero(costs), pool.ticker(advance, costs.sum())
+
         def work(engine: Engine, network: Network, share: np.ndarray) -> np.ndarray:
-            flat = [each for at in share for each in windows[at]]
-            sensitivities = iter(self.screen.sensitivities(network, flat, engine.tiling, tick))
-            return np.stack(
-                [risk(engine.readout, [next(sensitivities) for _ in windows[at]]) for at in share]
-            )
+            examples = [windows[at] for at in chosen[share]]
+            flat = [each for own in examples for each in own]
+            each = iter(self._screen.sensitivities(engine, network, flat, tick))
+            by_example = ([next(each) for _ in own] for own in examples)
+            return np.array([(*predicted(own), risk(engine.readout, own)) for own in by_example])
 
-        if not windows:
-            return {}
-        costs = np.array([sum(map(self.screen.flops, own)) for own in windows])
-        tick = self._pool.ticker(advance, costs.sum())
-        ids = (own[0].example.id for own in windows)
-        return dict(zip(ids, self._pool.spread(work, costs), strict=True))
+        if len(chosen):
+            pool.take_means()
+            found[chosen] = np.where(self._screen.rates, pool.spread(work, costs[chosen]), np.nan)
+        return Ratings(*found.swapaxes(0, 1))
 
 
-def risk(readout: OnePassReadout, windows: Sequence[Sensitivity]) -> PerCondition:
+def predicted(windows: Sequence[Sensitivity]) -> tuple[PerCondition, PerCondition]:
+    """The change in the gold log-probability, and its doubt. The likeliest window counts.
+
+    Log-odds move about linearly, also where the probability is near 1 and has no gradient left.
+    """
+    held = [each for each in windows if not np.isnan(each.contest.gold_odds)]
+    if not held:
+        unknown = np.full(len(windows[0].shift), np.nan)
+        return unknown, unknown
+    odds = np.array([[each.contest.gold_odds] for each in held])
+    shifted = odds + np.stack([each.shift[:, -1] for each in held])
+    bounds = np.stack([each.bound[:, -1] for each in held])
+    reach = _MISSED * (bounds + bounds**2)
+    before, after, low, high = (
+        special.log_expit(each).max(0) for each in (odds, shifted, shifted - reach, shifted + reach)
+    )
+    return after - before, (high - low) / 2
+
+
+def risk(readout: Readout, windows: Sequence[Sensitivity]) -> PerCondition:
     """Σ √(metric change) × (push against the margin ÷ margin)^power, over the answer's margins."""
     total = np.zeros(len(windows[0].shift))
     for margin in readout.margins([each.contest for each in windows]):

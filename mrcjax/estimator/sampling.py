@@ -6,42 +6,75 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float
 
-from mrcjax.estimator.ratings import Ratings
+from mrcjax.estimator.calibration import Calibration
+from mrcjax.estimator.ratings import PerCondition, PerPair, Ratings
 from mrcjax.identity import digest
 
 #: Every pair's least probability, as a share of the budget.
 _FLOOR = 0.08
-_LARGEST_SCALE = 1e9
+#: What the log-probability's added variance counts, against that of EM and F1.
+_GOLD_WEIGHT = 1.0
+_LOG_SCALES = (-40.0, 80.0)
+
+
+@dataclasses.dataclass(frozen=True)
+class Costs:
+    """In arithmetic, of some examples."""
+
+    #: 0 where a pair is sure to equal the baseline, or does not count.
+    decoding: PerPair
+    screening: float
+
+    def share(self, probabilities: PerPair) -> float:
+        """Of the exact sweep's."""
+        return (self.screening + (probabilities * self.decoding).sum()) / self.decoding.sum()
 
 
 @dataclasses.dataclass(frozen=True)
 class Sampling:
-    """Fixed for a whole run. Both numbers only grow, so what was drawn stays drawn."""
+    """Neyman's allocation: a pair's probability is in proportion to √(squared error ÷ cost)."""
 
-    budget: float = 1.0
-    scale: float = 0.0
+    budget: float
+    calibration: Calibration
+    #: What a squared error of the log-probability weighs, if one of EM or F1 weighs 1.
+    gold_weights: PerCondition
+    scale: float = 1.0
 
-    def probabilities(self, ratings: Ratings) -> Float[np.ndarray, "example condition"]:
-        rated = np.clip(self.scale * ratings.risk, _FLOOR * self.budget, 1)
-        chosen = np.where(np.isnan(ratings.risk), self.budget, rated)
-        chosen[ratings.flops == 0] = 1
+    @classmethod
+    def meeting(
+        cls, budget: float, calibration: Calibration, ratings: Ratings, costs: Costs
+    ) -> "Sampling":
+        """So that screening and decoding those examples costs that share of decoding them all."""
+        live = costs.decoding > 0
+        changes = np.nansum(calibration.changes(ratings) * live)
+        spreads = np.nansum((ratings.prediction**2 + calibration.errors(ratings)) * live, 0) ** 0.5
+        # A condition's error counts against its own spread, but only halfway, since the
+        # conditions with the largest effects are the ones that are read.
+        weights = _GOLD_WEIGHT * changes / (spreads * spreads.sum()).clip(np.finfo(float).eps)
+        unscaled = cls(budget, calibration, weights)
+        worths, (low, high) = unscaled._worths(ratings, costs.decoding), _LOG_SCALES
+        # With few conditions the overhead could eat the whole budget, and leave nothing to steer.
+        overhead = costs.share(np.arange(live.shape[1]) == 0)
+        allowed = max(budget, overhead + budget / 2)
+        for _ in range(40):
+            middle = (low + high) / 2
+            spent = costs.share(unscaled._clipped(np.exp(middle) * worths, costs.decoding))
+            low, high = (middle, high) if spent < allowed else (low, middle)
+        return dataclasses.replace(unscaled, scale=float(np.exp(low)))
+
+    def probabilities(self, ratings: Ratings, flops: PerPair) -> PerPair:
+        return self._clipped(self.scale * self._worths(ratings, flops), flops)
+
+    def _worths(self, ratings: Ratings, flops: PerPair) -> PerPair:
+        errors = self.gold_weights * np.nan_to_num(self.calibration.errors(ratings))
+        return np.sqrt((self.calibration.changes(ratings) + errors) / flops.clip(1))
+
+    def _clipped(self, wished: PerPair, flops: PerPair) -> PerPair:
+        """What the screen says nothing of is drawn evenly."""
+        chosen = np.where(np.isnan(wished), self.budget, wished.clip(_FLOOR * self.budget, 1))
+        chosen[flops == 0] = 1
         chosen[:, 0] = 1
         return chosen
-
-    def raised_to(self, budget: float, pilot: Ratings) -> "Sampling":
-        """The scale at which the pilot's screen and decoding cost that share of decoding it all."""
-        if np.isnan(pilot.risk).all():
-            return Sampling(budget, self.scale)
-        whole = pilot.flops.sum()
-        overhead = pilot.screen_flops + pilot.flops[:, 0].sum()
-        # With few conditions the overhead could eat the whole budget, and leave nothing to steer.
-        allowed = max(budget * whole - overhead, budget * whole / 2)
-        low, high = np.log([1 / _LARGEST_SCALE, _LARGEST_SCALE])
-        for _ in range(50):
-            middle = (low + high) / 2
-            spent = (Sampling(budget, np.exp(middle)).probabilities(pilot) * pilot.flops)[:, 1:]
-            low, high = (middle, high) if spent.sum() < allowed else (low, middle)
-        return Sampling(budget, max(self.scale, float(np.exp(low))))
 
 
 def draws(

@@ -1,9 +1,9 @@
 """A gradient screen: what each condition does to a window's margins, to first order.
 
-A backward pass gives `g`, the gradient of a margin (the answer's lead over some rivals) with
-respect to each head's output. `d` is what a condition does to that output. To first order the
-margin moves by `g·d`; `‖g‖‖d‖` bounds that, and hints at what the first order misses.
-The screen only steers the sampling. If it is wrong, intervals widen, and nothing is biased.
+A backward pass gives `g`, the gradient of a margin with respect to each head's output. A margin is
+the answer's lead over some rivals, or the gold answer's log-odds. `d` is what a condition does to
+that output. To first order the margin moves by `g·d`; `‖g‖‖d‖` bounds that, and hints at what the
+first order misses. If the screen is wrong, intervals widen, and nothing is biased.
 """
 
 import dataclasses
@@ -15,159 +15,183 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, UInt32
+from jaxtyping import Array, Bool, Float
 
-from mrcjax.engine.base import Engine, Tick, Tiling
+from mrcjax.engine.base import Engine, Tick
 from mrcjax.engine.condition_tables import stacked
-from mrcjax.models.blocks import Block, Stack
+from mrcjax.engine.patterns import Patterns
+from mrcjax.models.blocks import Block
 from mrcjax.models.network import Network
 from mrcjax.prompts.windows import Window, pad
-from mrcjax.readouts.readout import OnePassReadout
-from mrcjax.zones.masks import Hiding
+from mrcjax.readouts.readout import Contest, Followed, Readout
+from mrcjax.zones.masks import Hiding, Mask
 
 States = Float[Array, "window token width"]
 Gradients = Float[Array, "window kind token width"]
-Roles = UInt32[Array, "window token"]
+
+#: The screen holds whole maps, so longer windows would take it gigabytes for each head.
+LONGEST = 4096
 
 
 @dataclasses.dataclass(frozen=True)
 class Sensitivity:
-    """What the screen finds in one window."""
+    """What the screen finds in one window. The kinds are those of `Contest.slopes`."""
 
-    #: Its margins, in the readout's own form.
-    contest: Any
+    contest: Contest
     #: `g·d`, summed over the rows, heads and layers that a condition touches.
     shift: Float[np.ndarray, "condition kind"]
     #: `‖g‖‖d‖`. Rows add in squares, as unrelated errors do; heads and layers add plainly.
     bound: Float[np.ndarray, "condition kind"]
 
 
-@jax.jit
-def _embed(embed: Any, ids: Int[Array, "window token"], roles: Roles) -> States:
-    return jax.vmap(embed, (0, 0, None))(ids, roles, jnp.arange(ids.shape[1]))
+def _heads(block: Block, x: Array, tokens: Followed, trained: Hiding) -> tuple[Array, Any]:
+    """The heads' outputs, and a function that gives them under one more mask."""
+    qkv, masks = block.project(x, tokens.positions), list[Hiding | Mask]([trained])
+    if (lanes := tokens.lanes) is not None:
+        masks.insert(0, Mask(((lanes != 0) & (lanes != lanes[:, None]))[None]))
+    attend = block.attention()
+    return attend(qkv, tokens.roles, masks)[0], (qkv, masks)
 
 
 @jax.jit
-def _forward(block: Block, x: States, roles: Roles, trained: Hiding) -> States:
-    return jax.vmap(lambda x, roles: block(x, roles, [trained])[0])(x, roles)
+def _embed(embed: Any, tokens: Followed) -> States:
+    return jax.vmap(embed)(tokens.ids, tokens.roles, tokens.positions)
+
+
+@jax.jit
+def _forward(block: Block, x: States, tokens: Followed, trained: Hiding) -> States:
+    def one(x: Array, tokens: Followed) -> Array:
+        return block.feed(block.mix(x, _heads(block, x, tokens, trained)[0]))
+
+    return jax.vmap(one)(x, tokens)
 
 
 @functools.partial(jax.jit, static_argnames="readout")
-def _candidates(head: Any, x: States, roles: Roles, readout: OnePassReadout) -> Any:
-    return jax.vmap(lambda x, roles: readout.candidates(head(x), roles))(x, roles)
+def _candidates(head: Any, x: States, tokens: Followed, readout: Readout) -> Any:
+    def one(x: Array, tokens: Followed) -> Any:
+        return readout.candidates(readout.evidence(head, x, tokens.target), tokens)
+
+    return jax.vmap(one)(x, tokens)
 
 
-@jax.jit
+@functools.partial(jax.jit, static_argnames="readout")
 def _through_head(
-    head: Any, x: States, slopes: Float[Array, "window kind token logit"]
+    head: Any, x: States, tokens: Followed, slopes: Array, readout: Readout
 ) -> Gradients:
-    return jax.vmap(lambda x, slopes: jax.vmap(jax.vjp(head, x)[1])(slopes)[0])(x, slopes)
+    def one(x: Array, target: Array, slopes: Array) -> Array:
+        return jax.vmap(jax.vjp(lambda x: readout.evidence(head, x, target), x)[1])(slopes)[0]
+
+    return jax.vmap(one)(x, tokens.target, slopes)
 
 
 @jax.jit
 def _backward(
     block: Block,
     x: States,
-    roles: Roles,
+    tokens: Followed,
     trained: Hiding,
-    tables: UInt32[Array, "table zone 3"],
+    patterns: Sequence[Hiding],
     above: Gradients,
-) -> tuple[Gradients, Float[Array, "window zone head kind 2"]]:
-    """The gradients below a layer, and shift and bound for each zone in each of its heads."""
-    attend = block.attention()
+) -> tuple[Gradients, Float[Array, "window pattern head kind 2"]]:
+    """The gradients below a layer, and shift and bound for each pattern in each of its heads."""
 
-    def one(x: Array, roles: Array, above: Array) -> tuple[Array, Array]:
+    def one(x: Array, tokens: Followed, above: Array) -> tuple[Array, Array]:
         def run(x: Array, nudge: Array) -> tuple[Array, Any]:
-            qkv = block.project(x, jnp.arange(len(x)))
-            outputs = attend(qkv, roles, [trained])[0]
-            return block.feed(block.mix(x, outputs + nudge)), (qkv, outputs)
+            outputs, (qkv, masks) = _heads(block, x, tokens, trained)
+            return block.feed(block.mix(x, outputs + nudge)), (qkv, masks, outputs)
 
         still = jnp.zeros((len(x), block.shape.heads, block.shape.depth))
-        _, pull, (qkv, outputs) = jax.vjp(run, x, still, has_aux=True)
+        _, pull, (qkv, masks, outputs) = jax.vjp(run, x, still, has_aux=True)
         below, g = jax.vmap(pull)(above)
+        attend, lengths = block.attention(), (g**2).sum(-1)
 
-        def sensitivities(table: Array) -> Array:
-            d = attend(qkv, roles, [trained, Hiding(table[None])])[0] - outputs
-            bound = jnp.sqrt(((g**2).sum(-1) * (d**2).sum(-1)).sum(1))
+        def sensitivities(pattern: Hiding) -> Array:
+            d = attend(qkv, tokens.roles, [*masks, pattern])[0] - outputs
+            bound = jnp.sqrt((lengths * (d**2).sum(-1)).sum(1))
             return jnp.stack([(g * d).sum((1, 3)).T, bound.T], -1)
 
-        return below, jax.lax.map(sensitivities, tables)
+        return below, jnp.concatenate([jax.lax.map(sensitivities, each) for each in patterns])
 
-    return jax.vmap(one)(x, roles, above)
+    return jax.vmap(one)(x, tokens, above)
 
 
 class Screen:
-    """Rates the conditions that hide fixed cells of a stack of blocks. Of others it is silent."""
+    """Follows any operation through a stack of blocks. Of users' mask functions it is silent.
 
-    def __init__(self, engine: Engine) -> None:
+    With `gold_only` it follows no rivals, and their shifts and bounds are zero.
+    """
+
+    def __init__(self, engine: Engine, gold_only: bool = False) -> None:
         self._engine, self._stack = engine, engine.network.stack()
-        hidings = list(map(engine.tables.whole, range(len(engine.conditions))))
-        plain = [
-            self._stack is not None
-            and not (engine.anatomy.causal or condition.custom or condition.draws("heads"))
-            and not hiding.rules
-            and hiding.table.shape == hidings[0].table.shape
-            for condition, hiding in zip(engine.conditions, hidings, strict=True)
-        ]
-        self.rates: Bool[np.ndarray, " condition"] = np.array(plain)
-        tables = np.stack(
-            [hidings[at if is_rated else 0].table for at, is_rated in enumerate(plain)]
+        self._patterns = Patterns(engine.tables)
+        self._skipped = engine.readout.margin_kinds * gold_only
+        self.rates: Bool[np.ndarray, " condition"] = np.array(
+            [self._stack is not None and not each.custom for each in engine.conditions]
         )
-        # The baseline's empty table sorts first. It needs no screening.
-        distinct, which = np.unique(
-            tables.reshape(-1, *tables.shape[-2:]), axis=0, return_inverse=True
-        )
-        self._tables, self._which = distinct[1:], which.reshape(tables.shape[:3])
 
     @property
     def is_useful(self) -> bool:
-        return bool(self.rates[1:].any())
+        return bool(self._stack and self._patterns.count)
 
     def flops(self, window: Window) -> float:
-        """Two forward passes, a backward one for each margin, and the attention for each zone."""
+        """A pass up, most of a second, one down for each margin, and each pattern's attention."""
         if not (self._stack and self.is_useful):
             return 0.0
-        blocks, kinds, length = self._stack.blocks, self._engine.readout.margin_kinds, len(window)
-        attention = len(blocks) * length * blocks[0].flops(length)["attend"]
-        passes = (2 + kinds) * self._engine.network.flops(length)
-        return passes + (kinds + len(self._tables)) * attention
+        engine, length = self._engine, window.prompt_length
+        kinds = engine.readout.margin_kinds + 1 - self._skipped
+        steps = self._stack.blocks[0].flops(length)
+        row = (2 + kinds) * sum(steps.values()) - steps["feed"] / 2
+        row += (kinds + self._patterns.count) * steps["attend"]
+        return (
+            len(self._stack.blocks) * length * row + engine.anatomy.causal * engine.flops(window)[0]
+        )
 
     def sensitivities(
-        self, network: Network, windows: Sequence[Window], tiling: Tiling, tick: Tick
+        self, engine: Engine, network: Network, windows: Sequence[Window], tick: Tick
     ) -> list[Sensitivity]:
-        stack: Any = network.stack()
-        order = sorted(range(len(windows)), key=lambda at: len(windows[at]))
+        """`engine` is the pool's present one, whose batches may have shrunk."""
+        windows, readings = list(map(engine.tables.marked, windows)), [None] * len(windows)
+        if engine.anatomy.causal:  # the answer that is followed must first be generated
+            wanted = np.tile(np.arange(len(engine.conditions)) == 0, (len(windows), 1))
+            readings = list(engine.decode(network, windows, wanted, lambda _: tick(0))[:, 0])
+        followed = list(map(engine.readout.followed, windows, readings))
+        order = sorted(range(len(windows)), key=lambda at: len(followed[at].ids))
         found: dict[int, Sensitivity] = {}
-        for at in range(0, len(order), tiling.group):
-            chosen = order[at : at + tiling.group]
-            batch = self._screen(stack, [windows[each] for each in chosen], tiling)
+        for at in range(0, len(order), group := engine.tiling.group):
+            chosen = order[at : at + group]
+            length = engine.tiling.bucket(len(followed[chosen[-1]].ids))
+            tokens = _padded([followed[each] for each in chosen], length, group)
+            batch = self._screen(network, [windows[each] for each in chosen], tokens)
             found.update(zip(chosen, batch, strict=True))
             tick(sum(self.flops(windows[each]) for each in chosen))
         return [found[at] for at in range(len(windows))]
 
-    def _screen(self, stack: Stack, windows: Sequence[Window], tiling: Tiling) -> list[Sensitivity]:
+    def _screen(
+        self, network: Network, windows: Sequence[Window], tokens: Followed
+    ) -> list[Sensitivity]:
+        stack: Any = network.stack()
         readout, trained = self._engine.readout, self._engine.trained_mask
-        shape = tiling.bucket(len(windows[-1])), tiling.group
-        roles = pad([self._engine.tables.marked(each).roles for each in windows], *shape)
-        states = [_embed(stack.embed, pad([each.ids for each in windows], *shape), roles)]
+        states = [_embed(stack.embed, tokens)]
         for index, block in enumerate(stack.blocks):
-            states.append(_forward(block, states[-1], roles, trained[index]))
-        candidates = jax.device_get(_candidates(stack.head, states[-1], roles, readout))
+            states.append(_forward(block, states[-1], tokens, trained[index]))
+        candidates = jax.device_get(_candidates(stack.head, states[-1], tokens, readout))
         own = (jax.tree.map(operator.itemgetter(at), candidates) for at in range(len(windows)))
-        contests, slopes = zip(*map(readout.contest, windows, own), strict=True)
-        gradients, terms = (
-            _through_head(stack.head, states.pop(), stacked(slopes, tiling.group)),
-            [],
-        )
+        contests = list(map(readout.contest, windows, own))
+        slopes = stacked([each.slopes[self._skipped :] for each in contests], len(tokens.ids))
+        gradients, terms = _through_head(stack.head, states.pop(), tokens, slopes, readout), []
         for index, block in reversed(list(enumerate(stack.blocks))):
-            inputs = states.pop(), roles, trained[index], self._tables
+            inputs = states.pop(), tokens, trained[index], self._patterns.in_layer(index)
             gradients, found = _backward(block, *inputs, gradients)
             terms.append(found)
-        # [window, layer, zone, head, kind, 2], with zeros for the empty table.
-        by_zone = np.insert(np.stack(terms[::-1], 1), 0, 0, axis=2)
-        layer, head = np.indices(self._which.shape[1:])
-        by_condition = (each[layer, self._which, head].sum((1, 2)) for each in by_zone)
+        sums = map(self._patterns.add_up, windows, np.stack(terms[::-1], 1))
+        whole = (np.pad(each, [(0, 0), (self._skipped, 0), (0, 0)]) for each in sums)
         return [
-            Sensitivity(contest, sums[..., 0], sums[..., 1])
-            for contest, sums in zip(contests, by_condition, strict=False)
+            Sensitivity(contest, each[..., 0], each[..., 1])
+            for contest, each in zip(contests, whole, strict=True)
         ]
+
+
+def _padded(batch: Sequence[Followed], length: int, count: int) -> Followed:
+    *by_token, targets = zip(*batch, strict=True)
+    arrays = (None if own[0] is None else pad(own, length, count) for own in by_token)
+    return Followed._make([*arrays, stacked(targets, count)])

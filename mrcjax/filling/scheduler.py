@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
+import numpy as np
 from etils import epath
 
 from mrcjax import devices
@@ -17,19 +18,19 @@ from mrcjax.engine.pool import DevicePool
 from mrcjax.engine.task import Task
 from mrcjax.errors import InputError
 from mrcjax.estimator.ratings import Rater
-from mrcjax.estimator.sampling import Sampling
-from mrcjax.progress import Progress
 from mrcjax.settings import Effort
 from mrcjax.store import writer
-from mrcjax.store.header import Header, SamplingFacts
-from mrcjax.store.pieces import Workload, extend
+from mrcjax.store.header import Header
+from mrcjax.store.pieces import Piece, Workload, extend
 from mrcjax.store.run import Run
 from mrcjax.zones.conditions import Condition
 
 _log = logging.getLogger(__name__)
-#: The examples on which an estimated sweep sets its scale. A few near ties take most of a budget,
-#: so with fewer examples it is missed widely.
-_PILOT = 256
+#: The first examples of an estimated sweep, to whose decoded pairs the draw of the rest is fitted.
+PILOT = 32
+#: Those on whose ratings it shares out its budget. A few near ties take most of that, so with
+#: fewer examples it is missed widely.
+SURVEYED = 256
 #: Pieces keep their size when the budget grows, so a small budget does not enlarge them in full.
 _LEAST_SCHEDULED_SHARE = 0.25
 
@@ -82,6 +83,10 @@ class Scheduler:
         each_example = pass_flops(self.task, self.examples) / devices.host_speed()
         return Workload(each_example, passes(self.task, self.pool.engine, self.examples))
 
+    def screen_seconds(self, block: Piece) -> float:
+        """In proportion to them, at least."""
+        return float(self.seconds.examples[block.examples].sum())
+
     @functools.cached_property
     def masks(self) -> dict[str, str]:
         return self._masks(self.examples)
@@ -106,7 +111,7 @@ class Scheduler:
                 )
         if self.absent and (len(self.examples), self.budget) != (earlier.size, earlier.budget):
             raise self.needing_function(self.absent[0])
-        # A function's pairs are drawn by the budget alone, so a new scale asks for no new ones.
+        # A function's pairs are drawn by the budget alone, so only a larger one asks for new ones.
         for name, budget in writer.pending_pieces(earlier).items() if self.absent else ():
             for index in self.absent:
                 if budget < self.budget and index in earlier.pieces[name].conditions:
@@ -129,7 +134,7 @@ class Scheduler:
         if not (is_ours and writer.still_holds(run)):
             raise Overruled
 
-    def write_schedule(self, folder: epath.Path, progress: Progress) -> None:
+    def write_schedule(self, folder: epath.Path) -> None:
         examples = self.seconds.examples * max(self.budget, _LEAST_SCHEDULED_SHARE)
         piece = self.request.effort.piece_seconds
         if jax.process_count() > 1:
@@ -143,13 +148,13 @@ class Scheduler:
             identity=before.identity,  # it may lack a field, and the pieces are named by it
             model=dataclasses.replace(model, training=model.training or before.model.training),
             labels=before.labels.updated(self.request.labels),
-            sampling=SamplingFacts(**vars(self._sampling(progress))),
+            sampling=dataclasses.replace(before.sampling, budget=self.budget),
             masks={**before.masks, **self.masks},
             spans={n: data.span_fingerprint(n) for c in self.pool.conditions for n in c.spans},
             conditions=[condition.to_json() for condition in self.pool.conditions],
-            plan=extend(before.plan, workload),
+            plan=extend(before.plan, workload, self._breaks(folder)),
         )
-        # The pilot may have taken minutes, and another process's pieces must stay in the schedule.
+        # Another process's pieces must stay in the schedule.
         now = writer.earlier_run(folder, header.identity)
         if now and not writer.has_same_schedule(now.header, before):
             raise Overruled
@@ -157,11 +162,12 @@ class Scheduler:
             writer.check_leftovers(folder, header, self.task.data.sample(None, self.request.seed))
         writer.write_run(folder, header, self.examples)
 
-    def _sampling(self, progress: Progress) -> Sampling:
-        before = Sampling(**vars(self.earlier.header.sampling)) if self.earlier else Sampling(0)
-        earlier, examples = self.earlier, self.examples[:_PILOT]
-        had = earlier and (before.budget, len(earlier.conditions), min(earlier.size, _PILOT))
-        if self.budget == 1 or had == (self.budget, len(self.pool.conditions), len(examples)):
-            return Sampling(self.budget, before.scale)
-        pilot = self.task.windows(examples)
-        return before.raised_to(self.budget, self.rater.rate_pilot(pilot, progress))
+    def _breaks(self, folder: epath.Path) -> set[int]:
+        """Where an estimate's pieces must begin, so that each host has a part in its first steps.
+
+        Pieces that version 0.1 left without a record are found again only without these.
+        """
+        if self.budget == 1 or (not self.earlier and (folder / "answers").exists()):
+            return set()
+        steps = (0, PILOT), (PILOT, SURVEYED)
+        return {int(at) for each in steps for at in np.linspace(*each, jax.process_count() + 1)}

@@ -12,7 +12,7 @@ from etils import epath
 from mrcjax import devices
 from mrcjax.data.examples import Dataset, Example
 from mrcjax.data.load import load_data
-from mrcjax.engine.evaluation import score_baseline
+from mrcjax.engine.evaluation import baseline_rows, baseline_scores
 from mrcjax.engine.task import Task
 from mrcjax.files import PathLike
 from mrcjax.identity import differences, flatten
@@ -157,7 +157,7 @@ def _assessor(task: Task, loop: Loop, progress: Progress) -> Assess:
     def assess(network: Network, final: bool) -> dict[str, float]:
         current = dataclasses.replace(task, model=dataclasses.replace(task.model, network=network))
         examples = task.data.sample(None if final else loop.eval_limit, seed=0)
-        return score_baseline(current, examples, Effort(), progress)
+        return baseline_scores(task, examples, baseline_rows(current, examples, Effort(), progress))
 
     return assess
 

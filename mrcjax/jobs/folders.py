@@ -10,11 +10,9 @@ from mrcjax import devices
 from mrcjax.errors import InputError
 from mrcjax.files import NewerFormat, PathLike, as_path, read_versioned, write_json
 from mrcjax.identity import differences, digest
-from mrcjax.outputs import FolderKind, check_output
+from mrcjax.outputs import TRAINING, FolderKind, check_output
 from mrcjax.provenance import describe_software
 from mrcjax.values import checked
-
-FORMAT = 1
 
 
 def job_folder(out: PathLike | None, words: Iterable[str], job: Any) -> epath.Path:
@@ -30,10 +28,10 @@ def folder_name(name: str) -> str:
     return re.sub(r"[^\w.+-]+", "_", last).strip("._")[:60] or "_"
 
 
-def read_identity(record: epath.Path) -> Mapping[str, Any]:
+def read_identity(record: epath.Path, kind: FolderKind = TRAINING) -> Mapping[str, Any]:
     """All that is read again of a `train.json` or a `prune.json`."""
     try:
-        identity = read_versioned(record, FORMAT).get("identity")
+        identity = read_versioned(record, kind.format).get("identity")
         return checked(Mapping[str, Any], identity, f"{record}: identity")
     except NewerFormat:
         raise
@@ -49,7 +47,8 @@ def holds_job(folder: epath.Path, kind: FolderKind, identity: Mapping[str, Any])
     record = folder / kind.records[0]
     if not record.exists():
         return False
-    if changed := differences(read_identity(record), identity):
+    stored = {**read_identity(record, kind), **{name: identity[name] for name in kind.free}}
+    if changed := differences(stored, identity):
         raise InputError(f"{folder} holds another job: {changed}. Choose another --out.")
     return True
 
@@ -60,6 +59,6 @@ def claim_folder(
     holds_job(folder, kind, identity)
     devices.wait_for_hosts("checked")
     if devices.is_first_host():
-        record = {"format": FORMAT, **notes, "identity": identity, **describe_software()}
+        record = {"format": kind.format, **notes, "identity": identity, **describe_software()}
         write_json(folder / kind.records[0], record)
     devices.wait_for_hosts("claimed")

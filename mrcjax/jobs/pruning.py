@@ -1,13 +1,10 @@
-"""Removes the least useful heads, round by round, until F1 would fall too far.
+"""A model and data → the model without the heads, or the cells, that it can do without."""
 
-Every measurement is an ordinary sweep in a folder of its own, so a stopped job goes on.
-"""
-
+import contextlib
 import dataclasses
-import functools
 import logging
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,43 +16,47 @@ from mrcjax.data.examples import Dataset
 from mrcjax.data.load import load_data
 from mrcjax.engine.task import Task
 from mrcjax.errors import InputError
-from mrcjax.files import PathLike, write_json, write_whole
+from mrcjax.files import PathLike, find_paths, write_json, write_whole
 from mrcjax.identity import digest, flatten
-from mrcjax.jobs.assumptions import once_per_dataset, state_assumptions
-from mrcjax.jobs.folders import claim_folder, job_folder
-from mrcjax.jobs.sweeping import Sweep, run_sweep
+from mrcjax.jobs.assumptions import state_assumptions
+from mrcjax.jobs.folders import claim_folder, holds_job, job_folder
 from mrcjax.models.loading import ModelSource, as_model
 from mrcjax.models.model import Model, save_model
 from mrcjax.outputs import PRUNING
+from mrcjax.pages.cell_map import save_cell_map
 from mrcjax.pages.curves import save_curve
 from mrcjax.progress import Progress, silent
 from mrcjax.prompts.pairs import Windowing
+from mrcjax.pruning.cells import WHOLE_HEADS, Cell, checked_zones, hiding, noun, remaining, without
+from mrcjax.pruning.measuring import Measurer
+from mrcjax.pruning.rounds import Rounds
+from mrcjax.pruning.search import choose, held_out_curve
 from mrcjax.settings import Decoding, Effort, Pruning
 from mrcjax.values import Positive, Seed, checks_arguments
-from mrcjax.zones.conditions import Condition, Part
-from mrcjax.zones.operations import HIDE
-from mrcjax.zones.zones import ZONES
+from mrcjax.zones.conditions import Head
 
 _log = logging.getLogger(__name__)
-Head = tuple[int, int]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Pruned:
     model: Model
-    #: Each as (layer, head), in the order of removal.
+    #: The whole heads that went, each as (layer, head), in the order of removal.
     heads: list[Head]
     #: On the held-out passages, after each round: F1 with its change, and F1 in random order.
     curve: pd.DataFrame
     folder: epath.Path
+    #: All that went, each as (layer, head, zone), in the order of removal.
+    cells: list[Cell] = dataclasses.field(default_factory=list)
+    zones: tuple[str, ...] = WHOLE_HEADS
 
 
 @checks_arguments
-@once_per_dataset()
 def prune_heads(
     model: ModelSource,
     data: Any,
     *,
+    zones: Sequence[str] | str | None = None,
     out: PathLike | None = None,
     limit: Positive[int] | None = None,
     seed: Seed = 0,
@@ -66,16 +67,12 @@ def prune_heads(
     effort: Effort = Effort(),
     progress: Progress = silent,
 ) -> Pruned:
-    """Switches idle heads off, and saves the result to `OUT/model`.
+    """Switches idle heads off, or only idle `zones` in them, and saves the result to `OUT/model`.
 
-    >>> prune_heads(model, data, pruning=Pruning(max_drop=0.5)).curve
+    >>> prune_heads(model, data, zones="q2,q2p,p2q,p2", pruning=Pruning(max_drop=0.5)).curve
     """
-    whole, dataset = as_model(model), load_data(data)
-    if "head" not in whole.anatomy.zones:
-        raise InputError("This model has one attention and no heads, so there is nothing to prune.")
-    task = Task.of(whole, dataset, windows, decoding, seed, prompt)
-    whole, dataset = task.model, task.data
-    decoding = dataclasses.replace(decoding, no_answer=task.decoding.no_answer)
+    task = Task.of(as_model(model), load_data(data), windows, decoding, seed, prompt)
+    whole, dataset, names = task.model, task.data, checked_zones(zones, task.model)
     guiding, held_out = _split(dataset, limit, seed, pruning.held_out)
     identity = flatten(
         model=whole.fingerprint,
@@ -85,20 +82,19 @@ def prune_heads(
         **whole.prompt_identity,
         prune=pruning,
         windows=windows,
-        decoding=decoding,
+        decoding=dataclasses.replace(decoding, no_answer=task.decoding.no_answer),
+        **({} if names == WHOLE_HEADS else {"zones": names}),
     )
     folder = job_folder(out, [whole.name, dataset.name, "prune"], identity)
     claim_folder(folder, PRUNING, identity, model=whole.name, data=dataset.name)
     state_assumptions(task, dataset.sample(limit, seed))
 
-    sweep = functools.partial(
-        run_sweep, windows=windows, decoding=decoding, effort=effort, progress=progress
-    )
-    rounds = _choose(whole, guiding, pruning, sweep, folder / "rounds")
-    curve = _curve(
-        whole, held_out, rounds, pruning, seed, functools.partial(sweep, out=folder / "held-out")
-    )
-    return _save(whole, rounds[-1], curve, folder)
+    known = Rounds(folder, () if out else _namesakes(folder, identity))
+    measurer = Measurer(task, known, effort, progress)
+    rounds = choose(measurer, guiding, names, pruning)
+    curve = held_out_curve(measurer, held_out, names, rounds, pruning)
+    known.save()
+    return _save(whole, names, rounds[-1], curve, folder)
 
 
 def _split(data: Dataset, limit: int | None, seed: int, share: float) -> tuple[Dataset, Dataset]:
@@ -113,104 +109,44 @@ def _split(data: Dataset, limit: int | None, seed: int, share: float) -> tuple[D
     return dataclasses.replace(data, examples=guiding), dataclasses.replace(data, examples=held_out)
 
 
-def _hiding(name: str, heads: Iterable[Head]) -> Condition:
-    by_layer: dict[int, list[int]] = {}
-    for layer, head in sorted(heads):
-        by_layer.setdefault(layer, []).append(head)
-    return Condition(name, tuple(Part(ZONES["head"], (n,), tuple(h)) for n, h in by_layer.items()))
+def _namesakes(folder: epath.Path, identity: Mapping[str, Any]) -> Iterator[epath.Path]:
+    """Without `out`, each `max_drop` has a folder of its own. These are the others'."""
+    stem = folder.name.rpartition("-")[0]
+    for other in find_paths(folder.parent, "*"):
+        is_namesake = other.name != folder.name and other.name.startswith(stem)
+        with contextlib.suppress(InputError):
+            if is_namesake and holds_job(other, PRUNING, identity):
+                yield other
 
 
-def _without(model: Model, heads: Sequence[Head]) -> Model:
-    return model.adding_mask(_hiding(f"{len(heads)} pruned heads", heads)) if heads else model
-
-
-def _remaining(model: Model) -> list[Head]:
-    """The heads that the model's own mask has not switched off."""
-    on = np.ones((model.anatomy.layers, model.anatomy.heads), bool)
-    for part in model.network.trained_mask.parts:
-        if part.zone.name == "head" and part.operation == HIDE:
-            on &= ~part.places(*on.shape)
-    return [(layer, head) for layer, head in np.argwhere(on).tolist()]
-
-
-def _choose(
-    model: Model, data: Dataset, pruning: Pruning, sweep: Callable[..., Sweep], folder: epath.Path
-) -> list[list[Head]]:
-    """All that is removed after each round, beginning with nothing."""
-    rounds: list[list[Head]] = [[]]
-    most = math.ceil(pruning.round_share * model.anatomy.layers * model.anatomy.heads)
-    while left := _remaining(current := _without(model, rounds[-1])):
-        here = folder / str(len(rounds))
-        each = [_hiding(f"layer {layer} head {head}", [(layer, head)]) for layer, head in left]
-        probed = sweep(
-            current, data, each, limit=pruning.probes, seed=len(rounds), out=here / "heads"
-        )
-        use = _usefulness(probed.answers())
-        ranked = [left[at] for at in np.argsort([use[c.name] for c in each], kind="stable")]
-        trials = {
-            f"{len(rounds[-1]) + size} heads": rounds[-1] + ranked[:size]
-            for size in sorted({min(math.ceil(most / 2**n), len(left)) for n in range(3)} | {1})
-        }
-        conditions = [_hiding(name, heads) for name, heads in trials.items()]
-        changes = sweep(model, data, conditions, out=here / "trials").results.set_index("condition")
-        passed = [name for name in trials if changes.f1_delta[name] >= -pruning.max_drop]
-        if not passed:
-            break
-        rounds.append(trials[passed[-1]])
-        _log.info("Without %s, F1 changes by %+.2f.", passed[-1], changes.f1_delta[passed[-1]])
-    return rounds
-
-
-def _usefulness(answers: pd.DataFrame) -> pd.Series:
-    """How far hiding a head moves the gold answer's log-probability, either way.
-
-    F1 moves in steps too coarse for one head, and a signed mean would rank by noise.
-    """
-    measure = "gold_logprob" if answers.gold_logprob.notna().any() else "score"
-    table = answers.pivot(index="id", columns="condition", values=measure)
-    return table.sub(table["baseline"], axis=0).abs().mean()
-
-
-def _curve(
-    model: Model,
-    data: Dataset,
-    rounds: Sequence[Sequence[Head]],
-    pruning: Pruning,
-    seed: int,
-    sweep: Callable[..., Sweep],
-) -> pd.DataFrame:
-    rng, heads = np.random.RandomState(seed), _remaining(model)
-    orders = {"chosen": rounds[-1]}
-    for number in range(pruning.random_orders):
-        orders[f"random order {number}"] = [heads[at] for at in rng.permutation(len(heads))]
-    counts = [len(removed) for removed in rounds]
-    names = {
-        order: [f"{n} heads, {order}" if n else "baseline" for n in counts] for order in orders
-    }
-    conditions = [
-        _hiding(name, orders[order][:count])
-        for order in orders
-        for count, name in zip(counts[1:], names[order][1:], strict=True)
-    ]
-    results = sweep(model, data, conditions).results.set_index("condition")
-    columns = ["n", "em", "f1", "f1_delta", "f1_delta_low", "f1_delta_high"]
-    curve = results.loc[names.pop("chosen"), columns].reset_index(drop=True)
-    curve.insert(0, "heads_removed", counts)
-    return curve.assign(f1_random=np.mean([results.f1[each] for each in names.values()], axis=0))
-
-
-def _save(whole: Model, heads: list[Head], curve: pd.DataFrame, folder: epath.Path) -> Pruned:
-    masked = _without(whole, heads)
+def _save(
+    whole: Model, zones: tuple[str, ...], cells: list[Cell], curve: pd.DataFrame, folder: epath.Path
+) -> Pruned:
+    masked, heads = without(whole, cells), [each[:2] for each in cells if each.zone == "head"]
     network = masked.network.without_heads(heads)
     model = dataclasses.replace(masked, name=str(folder / "model"), network=network)
     if heads and network is masked.network:
         _log.warning("Its layers share weights, so only mrcjax, not PyTorch, sees the heads gone.")
+    pruned = Pruned(model, heads, curve, folder, cells, zones)
     if devices.is_first_host():
         save_model(model, folder / "model")
-        write_json(folder / "heads.json", [{"layer": at, "head": head} for at, head in heads])
-        write_whole(folder / "curve.csv", curve.to_csv(index=False))
-        series = {"least useful first": curve.f1, "in random order": curve.f1_random}
-        axes = "heads removed", "held-out F1"
-        save_curve(folder / "curve.png", curve.heads_removed, series, *axes)
+        _write_results(pruned)
     devices.wait_for_hosts("saved")
-    return Pruned(model, heads, curve, folder)
+    return pruned
+
+
+def _write_results(pruned: Pruned) -> None:
+    folder, curve, anatomy = pruned.folder, pruned.curve, pruned.model.anatomy
+    what = noun(pruned.zones)
+    keys = Cell._fields[: 2 if what == "heads" else 3]
+    write_json(folder / f"{what}.json", [dict(zip(keys, e, strict=False)) for e in pruned.cells])
+    removal = hiding(f"{len(pruned.cells)} pruned {what}", pruned.cells, anatomy)
+    write_json(folder / "pruned-conditions.json", [removal.to_json()] * bool(pruned.cells))
+    write_whole(folder / "curve.csv", curve.to_csv(index=False))
+    series = {"least useful first": curve.f1, "in random order": curve.f1_random}
+    axes = f"{what} removed", "held-out F1"
+    save_curve(folder / "curve.png", curve[f"{what}_removed"], series, *axes)
+    remains = {zone: np.zeros((anatomy.layers, anatomy.heads), bool) for zone in pruned.zones}
+    for layer, head, zone in remaining(pruned.model, pruned.zones):
+        remains[zone][layer, head] = True
+    save_cell_map(folder / "map.png", remains)

@@ -14,7 +14,7 @@ from mrcjax.analysis.abstention import abstention_scores
 from mrcjax.analysis.results import condition_table
 from mrcjax.data.load import load_data
 from mrcjax.data.predictions import check_replaceable, write_predictions
-from mrcjax.engine.evaluation import score_baseline
+from mrcjax.engine.evaluation import baseline_rows, baseline_scores
 from mrcjax.engine.functions import fingerprint_masks, warn_of_empty_masks
 from mrcjax.engine.task import Task
 from mrcjax.files import PathLike, as_path
@@ -166,9 +166,8 @@ def evaluate(
         check_replaceable(path)
     task = Task.of(as_model(model), load_data(data), windows, decoding, seed, prompt)
     state_assumptions(task, examples := task.data.sample(limit, seed))
-    kept: list[dict[str, Any]] = []
-    scores = score_baseline(task, examples, effort, progress, kept)
-    rows = pd.DataFrame(kept).set_index("id").loc[[each.id for each in examples]]
+    found = baseline_rows(task, examples, effort, progress)
+    scores, rows = baseline_scores(task, examples, found), pd.DataFrame(found).set_index("id")
     if path and devices.is_first_host():
         write_predictions(path, rows["answer"].to_dict())
     if task.decoding.no_answer:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Array, Float, Int, UInt32
+from scipy import special
 
 from mrcjax.data.examples import Example
 from mrcjax.data.metrics import Metric
@@ -19,6 +20,8 @@ Logits = Float[Array, "token logit"]
 Roles = UInt32[Array, " token"]
 #: The readings of an example's windows.
 Found = Float[np.ndarray, "window condition field"]
+#: In log-odds. A token with no rival would have infinite ones.
+_SUREST = 100
 
 
 class Margin(NamedTuple):
@@ -28,6 +31,30 @@ class Margin(NamedTuple):
     metric_change: float
     #: The lead as a sum of the windows' own margins: (window, kind) → its factor.
     terms: Mapping[tuple[int, int], float]
+
+
+class Followed(NamedTuple):
+    """The tokens through which the screen follows a window's answer and its gold one."""
+
+    ids: Int[Any, "token ..."]
+    roles: UInt32[Any, " token"]
+    positions: Int[Any, " token"]
+    #: A token attends only to its own lane and to lane 0.
+    lanes: Int[Any, " token"] | None
+    target: Int[Any, "..."]
+
+
+@dataclasses.dataclass(frozen=True)
+class Contest:
+    """Where a window's answer stands against its rivals, and where the gold answer stands."""
+
+    #: The answer's lead over each kind of rival, and by how much those would move EM or F1.
+    margins: Float[np.ndarray, " margin"]
+    metric_changes: Float[np.ndarray, " margin"]
+    #: The gold answer's log-odds. NaN where the window has none.
+    gold_odds: float
+    #: The gradient of each margin, and last of those odds, with respect to the evidence.
+    slopes: Float[np.ndarray, "kind ..."]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,9 +117,34 @@ class Readout(abc.ABC):
     def as_gold(self, windows: Sequence[Window], found: Found) -> tuple[Example, int]:
         """The example with the first condition's answer as its gold one, and its window."""
 
+    @property
+    @abc.abstractmethod
+    def margin_kinds(self) -> int:
+        """How many leads over rivals the screen follows in each window."""
+
+    def followed(self, window: Window, reading: Any) -> Followed:
+        """`reading` is the baseline's, where the answer is generated."""
+        positions = np.arange(len(window), dtype=np.int32)
+        return Followed(window.ids, window.roles, positions, None, self.target(window))
+
+    def evidence(self, head: Any, x: Float[Array, "token width"], target: Array) -> Array:
+        """The figures of which all margins are a function."""
+        return head(x)
+
+    @abc.abstractmethod
+    def candidates(self, evidence: Array, tokens: Followed) -> Any:
+        """On the device: all that `contest` needs."""
+
+    @abc.abstractmethod
+    def contest(self, window: Window, candidates: Any) -> Contest: ...
+
+    @abc.abstractmethod
+    def margins(self, contests: Sequence[Any]) -> Iterator[Margin]:
+        """Over an example's windows: each way in which its answer could give way to another."""
+
 
 class OnePassReadout(Readout):
-    """Finds the answer in the logits of one forward pass. Training and the screen need that."""
+    """Finds the answer in the logits of one forward pass. Training needs that."""
 
     @abc.abstractmethod
     def read(self, logits: Logits, roles: Roles, target: Array) -> Float[Array, " field"]:
@@ -112,24 +164,15 @@ class OnePassReadout(Readout):
     @abc.abstractmethod
     def loss(logits: Logits, roles: Roles, label: Array) -> Float[Array, ""]: ...
 
-    @property
-    @abc.abstractmethod
-    def margin_kinds(self) -> int:
-        """How many margins the screen follows in each window."""
 
-    @abc.abstractmethod
-    def candidates(self, logits: Logits, roles: Roles) -> Any:
-        """On the device: the scores of all that could be the answer."""
-
-    @abc.abstractmethod
-    def contest(
-        self, window: Window, candidates: Any
-    ) -> tuple[Any, Float[np.ndarray, "kind token logit"]]:
-        """A window's margins, and the gradient of each with respect to the logits."""
-
-    @abc.abstractmethod
-    def margins(self, contests: Sequence[Any]) -> Iterator[Margin]:
-        """Over an example's windows: each way in which its answer could give way to another."""
+def odds_of_all(parts: Float[np.ndarray, " part"]) -> tuple[float, Float[np.ndarray, " part"]]:
+    """The log-odds that all parts are right, from those of each, with the gradient."""
+    parts = parts.astype(float).clip(max=_SUREST)
+    if not len(parts) or np.isnan(parts).any():
+        return np.nan, np.zeros(len(parts))
+    logprob = special.log_expit(parts).sum()
+    rest = -np.expm1(logprob)
+    return logprob - np.log(rest), special.expit(-parts) / rest
 
 
 def refuse_nan(scores: np.ndarray, example: Example) -> None:

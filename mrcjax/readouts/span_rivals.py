@@ -9,7 +9,7 @@ from scipy import special
 
 from mrcjax.data.metrics import Metric
 from mrcjax.prompts.windows import Window
-from mrcjax.readouts.readout import Margin
+from mrcjax.readouts.readout import Contest, Margin
 from mrcjax.zones.masks import VERY_LOW
 
 #: Near rivals overlap the best span, and far ones do not. They need a gradient each: a near
@@ -23,19 +23,14 @@ Spans = Int[np.ndarray, "span 2"]
 
 
 @dataclasses.dataclass(frozen=True)
-class Contest:
+class SpanContest(Contest):
     best_score: float
     no_answer_score: float
     #: The best span's EM and F1.
     outcome: Float[np.ndarray, " 2"]
-    #: Its lead over each kind of rival, and by how much those would move EM or F1.
-    margins: Float[np.ndarray, " kind"]
-    metric_changes: Float[np.ndarray, " kind"]
-    #: The gradient of each margin with respect to the logits.
-    slopes: Float[np.ndarray, "kind token edge"]
 
 
-def margins(contests: Sequence[Contest]) -> Iterator[Margin]:
+def margins(contests: Sequence[SpanContest]) -> Iterator[Margin]:
     """The best span of all windows stands against their rivals, and the lowest "no answer"."""
     top = int(np.argmax([each.best_score for each in contests]))
     surest = int(np.argmin([each.no_answer_score for each in contests]))
@@ -59,12 +54,16 @@ def find_contest(
     no_answer_score: float,
     metric: Metric,
     kinds: int,
-) -> Contest:
+    gold_odds: float,
+    gold_slopes: Float[np.ndarray, "token edge"],
+) -> SpanContest:
     starts, extents = np.nonzero(scores > VERY_LOW / 2)
     margins, metric_changes = np.full(kinds, np.inf), np.zeros(kinds)
-    slopes = np.zeros((kinds, len(scores), 2), np.float32)
+    slopes = np.zeros((kinds + 1, len(scores), 2), np.float32)
+    slopes[-1] = gold_slopes
+    shared = margins, metric_changes, gold_odds, slopes
     if not len(starts):
-        return Contest(VERY_LOW, no_answer_score, np.zeros(2), margins, metric_changes, slopes)
+        return SpanContest(*shared, VERY_LOW, no_answer_score, np.zeros(2))
     order = np.argsort(-scores[starts, extents], kind="stable")
     spans = np.column_stack([starts, starts + extents])[order]
     ranked, (outcome,) = scores[starts, extents][order], _outcomes(window, spans[:1], metric)
@@ -83,7 +82,7 @@ def find_contest(
         margins[kind], metric_changes[kind] = ranked[0] - heights[0], shares @ changes
         slopes[kind, spans[0], [0, 1]] = 1
         np.subtract.at(slopes[kind], (places, [0, 1]), shares[:, None])
-    return Contest(ranked[0], no_answer_score, outcome, margins, metric_changes, slopes)
+    return SpanContest(*shared, ranked[0], no_answer_score, outcome)
 
 
 def _worth_scoring(

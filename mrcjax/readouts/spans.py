@@ -4,6 +4,7 @@ A network with one logit a token answers with one token. `cls` stands for "no an
 """
 
 import dataclasses
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -15,7 +16,17 @@ from jaxtyping import Array, Bool, Float, Int
 from mrcjax.data.examples import Example
 from mrcjax.prompts.windows import Role, Tokenizer, Window, has_role
 from mrcjax.readouts import span_rivals
-from mrcjax.readouts.readout import Found, Logits, Margin, OnePassReadout, Roles, refuse_nan
+from mrcjax.readouts.readout import (
+    Contest,
+    Followed,
+    Found,
+    Logits,
+    Margin,
+    OnePassReadout,
+    Roles,
+    odds_of_all,
+    refuse_nan,
+)
 from mrcjax.zones.masks import VERY_LOW
 
 
@@ -109,14 +120,21 @@ class SpanReadout(OnePassReadout):
     def margin_kinds(self) -> int:
         return span_rivals.NO_ANSWER + bool(self.decoding.no_answer)
 
-    def candidates(self, logits: Logits, roles: Roles) -> Any:
-        no_answer = logits[0].sum() - self.decoding.threshold
-        return self._scores(logits, roles), no_answer if self.decoding.no_answer else VERY_LOW
+    def candidates(self, evidence: Logits, tokens: Followed) -> Any:
+        no_answer = evidence[0].sum() - self.decoding.threshold
+        gold = functools.partial(_log_odds, has_role(tokens.roles, self.rows), tokens.target)
+        return (
+            self._scores(evidence, tokens.roles),
+            no_answer if self.decoding.no_answer else VERY_LOW,
+            gold(evidence),
+            jax.jacrev(gold)(evidence),
+        )
 
-    def contest(self, window: Window, candidates: Any) -> tuple[Any, np.ndarray]:
-        scores, no_answer = candidates
-        found = span_rivals.find_contest(window, scores, no_answer, self.metric, self.margin_kinds)
-        return found, found.slopes
+    def contest(self, window: Window, candidates: Any) -> Contest:
+        scores, no_answer, edges, edge_slopes = candidates
+        odds, weights = odds_of_all(edges)
+        kinds, gold = self.margin_kinds, (odds, np.tensordot(weights, edge_slopes, 1))
+        return span_rivals.find_contest(window, scores, no_answer, self.metric, kinds, *gold)
 
     def margins(self, contests: Sequence[Any]) -> Iterator[Margin]:
         return span_rivals.margins(contests)
@@ -125,3 +143,9 @@ class SpanReadout(OnePassReadout):
 def _logprobs(logits: Logits, among: Bool[Array, " token"], span: Array) -> Float[Array, " edge"]:
     edges = jnp.arange(logits.shape[1])
     return jax.nn.log_softmax(jnp.where(among[:, None], logits, VERY_LOW), 0)[span[edges], edges]
+
+
+def _log_odds(among: Bool[Array, " token"], span: Array, logits: Logits) -> Float[Array, " edge"]:
+    is_own = jnp.arange(len(logits))[:, None] == span
+    others = jax.nn.logsumexp(jnp.where(among[:, None] & ~is_own, logits, VERY_LOW), 0)
+    return jnp.where(span < 0, jnp.nan, jnp.where(is_own, logits, 0).sum(0) - others)

@@ -1,7 +1,7 @@
 """Answers as generated text: greedy, up to the end of the first line."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import jax
@@ -13,7 +13,8 @@ from mrcjax.data.examples import Example
 from mrcjax.data.metrics import Metric
 from mrcjax.prompts.text_tokenizer import TextTokenizer
 from mrcjax.prompts.windows import Role, Tokenizer, Window
-from mrcjax.readouts.readout import Found, Readout, Roles, refuse_nan
+from mrcjax.readouts import text_rivals
+from mrcjax.readouts.readout import Contest, Followed, Found, Margin, Readout, Roles, refuse_nan
 from mrcjax.settings import Decoding
 from mrcjax.zones.masks import Mask
 
@@ -23,6 +24,7 @@ class TextReadout(Readout):
     """A reading is the score, the gold log-probability, and the answer's tokens followed by -1."""
 
     tokenizer: TextTokenizer
+    margin_kinds = 1
 
     @classmethod
     def of(cls, decoding: Decoding, metric: Metric, tokenizer: Any) -> Self:
@@ -126,6 +128,26 @@ class TextReadout(Readout):
         start = example.passage.find(answer)
         span = (start, start + len(answer)) if answer and start >= 0 else None
         return dataclasses.replace(example, answers=(answer,) * bool(answer), answer_span=span), 0
+
+    def followed(self, window: Window, reading: Any) -> Followed:
+        answer = [int(each) for each in reading[2:] if each >= 0]
+        gold = window.ids[slice(*self.target(window))].tolist()
+        return text_rivals.both_answers(window, gold, answer)
+
+    def evidence(self, head: Any, x: Float[Array, "token width"], target: Array) -> Array:
+        return text_rivals.odds_of(head(x[target[:, 0]]), target)
+
+    def candidates(self, evidence: Array, tokens: Followed) -> Any:
+        return evidence, tokens.target
+
+    def contest(self, window: Window, candidates: Any) -> Contest:
+        odds, (_, ids, lanes) = candidates[0], candidates[1].T
+        answer = self._text(ids[lanes == text_rivals.ANSWER].tolist())
+        return text_rivals.find_contest(odds, lanes, self.metric(answer, window.example.answers)[1])
+
+    def margins(self, contests: Sequence[Any]) -> Iterator[Margin]:
+        (only,) = contests
+        yield Margin(only.margins[0], only.metric_changes[0], {(0, 0): 1})
 
     def _text(self, tokens: list[int]) -> str:
         """Empty where the model abstains."""

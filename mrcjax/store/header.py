@@ -75,6 +75,7 @@ class SamplingFacts:
     """How thinly pairs are drawn: see `estimator.sampling`."""
 
     budget: Budget = 1.0
+    #: Of format 1, whose pieces are known by it. Later draws leave it as it is.
     scale: NonNegative[float] = 0.0
 
 

@@ -32,6 +32,11 @@ ANSWERS = pa.schema(
         ("attention", pa.float64()),
     ]
 )
+#: Of the files in `screen/`, which hold every pair of a block. `estimator.ratings` explains them.
+RATINGS = pa.schema(
+    {"condition": "string", "id": "string"}
+    | dict.fromkeys(("prediction", "doubt", "risk"), "float")
+)
 EXAMPLE_COLUMNS = {
     "id": pa.string(),
     "passage_id": pa.string(),

@@ -8,7 +8,7 @@ replaces it.
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 from jaxtyping import Float
@@ -35,11 +35,19 @@ class Stage:
     #: Among how many pieces each block's conditions are dealt out.
     splits: Sequence[int]
 
+    def holds(self, piece: Piece) -> bool:
+        has_examples = self.cuts[0] <= piece.examples.start < self.cuts[-1]
+        return has_examples and piece.conditions.start in range(*self.conditions)
+
+    def blocks(self) -> Iterator[Piece]:
+        """Each under all of the stage's conditions."""
+        for block in itertools.pairwise(self.cuts):
+            yield Piece(range(*block), range(*self.conditions))
+
     def pieces(self) -> Iterator[Piece]:
-        conditions = range(*self.conditions)
-        for block, count in zip(itertools.pairwise(self.cuts), self.splits, strict=True):
+        for block, count in zip(self.blocks(), self.splits, strict=True):
             for first in range(count):
-                yield Piece(range(*block), conditions[first::count])
+                yield Piece(block.examples, block.conditions[first::count])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,23 +82,27 @@ def is_whole(schedule: Sequence[Stage]) -> bool:
     return True
 
 
-def extend(schedule: Sequence[Stage], workload: Workload) -> list[Stage]:
-    """The schedule with stages added, so that it covers the whole workload."""
+def extend(
+    schedule: Sequence[Stage], workload: Workload, breaks: Collection[int] = ()
+) -> list[Stage]:
+    """The schedule with stages added, to cover the whole workload. Blocks begin at `breaks`."""
     examples, conditions = extent(schedule)
     all_examples, all_conditions = len(workload.examples), len(workload.conditions)
     missing = (
         (range(examples), range(conditions, all_conditions)),
         (range(examples, all_examples), range(all_conditions)),
     )
-    return [*schedule, *(_stage(*rectangle, workload) for rectangle in missing if all(rectangle))]
+    return [*schedule, *(_stage(*each, workload, breaks) for each in missing if all(each))]
 
 
-def _stage(examples: range, conditions: range, workload: Workload) -> Stage:
+def _stage(
+    examples: range, conditions: range, workload: Workload, breaks: Collection[int]
+) -> Stage:
     costs = workload.examples[examples] * workload.conditions[conditions].sum()
     costs = np.maximum(costs, max(1 / _MOST_EXAMPLES, len(conditions) / _MOST_ROWS))
     cuts, loads = [], list[float]()
     for example, cost in zip(examples, costs.tolist(), strict=True):
-        if not loads or loads[-1] + cost > 1:
+        if not loads or loads[-1] + cost > 1 or example in breaks:
             cuts.append(example)
             loads.append(0.0)
         loads[-1] += cost

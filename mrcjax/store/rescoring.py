@@ -43,11 +43,13 @@ class RescoredRun(Run):
     def threshold(self) -> float:
         return self.new_threshold
 
-    def read_pieces(self, columns: Sequence[str] | None = None) -> Iterator[tuple[str, pa.Table]]:
+    def read_pieces(
+        self, columns: Sequence[str] | None = None, first: int | None = None
+    ) -> Iterator[tuple[str, pa.Table]]:
         wanted = list(columns or ANSWERS.names)
         decided = [name for name in wanted if name in _OF_THE_SPAN]
         needed = ["id", "em", "span_score", "no_answer_score", *(_OF_THE_SPAN[e] for e in decided)]
-        for name, table in super().read_pieces(list(dict.fromkeys([*wanted, *needed]))):
+        for name, table in super().read_pieces(list(dict.fromkeys([*wanted, *needed])), first):
             yield name, self._rescored(table, decided).select(wanted)
 
     @functools.cached_property

@@ -5,7 +5,7 @@ import concurrent.futures
 import dataclasses
 import functools
 import logging
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from mrcjax.errors import InputError
 from mrcjax.files import NewerFormat, PathLike, as_path, read_versioned
 from mrcjax.identity import digest
 from mrcjax.store.header import FORMAT, Header, read_conditions, read_header
-from mrcjax.store.parquet_files import ANSWERS, conformed, read_table
+from mrcjax.store.parquet_files import ANSWERS, RATINGS, conformed, read_table
 from mrcjax.store.pieces import Piece, Stage, extent
 from mrcjax.values import checks_arguments
 from mrcjax.zones.conditions import Condition
@@ -27,6 +27,7 @@ from mrcjax.zones.conditions import Condition
 _log = logging.getLogger(__name__)
 METRICS = ("em", "f1", "gold_logprob")
 _READ_AHEAD = 16
+Matrices = dict[str, Float[np.ndarray, "condition example"]]
 
 
 def margins_of(rows: pa.Table) -> pa.ChunkedArray:
@@ -92,19 +93,25 @@ class Run:
     @functools.cached_property
     def pieces(self) -> dict[str, Piece]:
         """By file name. It depends on all that decides the rows, so no other job can write it."""
-        conditions = self.header.conditions
+        return self._by_name(piece for stage in self.plan for piece in stage.pieces())
 
-        @functools.cache
-        def tag(chosen: range) -> str:
-            return digest([self.header.identity, [conditions[index] for index in chosen]])
+    @functools.cached_property
+    def blocks(self) -> dict[str, Piece]:
+        """Likewise, what each file of `screen/` holds."""
+        return self._by_name(block for stage in self.plan for block in stage.blocks())
 
-        return {
-            f"{piece.examples.start:07}-{piece.examples.stop:07}-{tag(piece.conditions)}.parquet": (
-                piece
-            )
-            for stage in self.plan
-            for piece in stage.pieces()
-        }
+    def block_name(self, piece: Piece) -> str:
+        stages = (range(*stage.conditions) for stage in self.plan if stage.holds(piece))
+        return next(iter(self._by_name([Piece(piece.examples, next(stages))])))
+
+    def _by_name(self, pieces: Iterable[Piece]) -> dict[str, Piece]:
+        name = "{0.start:07}-{0.stop:07}-{1}.parquet".format
+        return {name(each.examples, self._tag(each.conditions)): each for each in pieces}
+
+    @functools.cached_property
+    def _tag(self) -> Callable[[range], str]:
+        identity, conditions = self.header.identity, self.header.conditions
+        return functools.cache(lambda chosen: digest([identity, [conditions[at] for at in chosen]]))
 
     @property
     def size(self) -> int:
@@ -137,13 +144,16 @@ class Run:
     def scores(self) -> RunScores:
         return RunScores(**self.matrices(METRICS))
 
-    def matrices(self, fields: Sequence[str]) -> dict[str, Float[np.ndarray, "condition example"]]:
-        """`probability`, and `fields`: numeric columns of `answers/`, `margin` or `abstained`."""
+    def matrices(self, fields: Sequence[str], first: int | None = None) -> Matrices:
+        """`probability`, and `fields`: numeric columns of `answers/`, `margin` or `abstained`.
+
+        With `first`, of so many examples only.
+        """
         ids = self._example_table(["id"])["id"].combine_chunks()
         names = pa.array([condition.name for condition in self.conditions])
         found = {e: unknown_figures(e, len(names), len(ids)) for e in (*fields, "probability")}
         stored = [name for e in found for name in (_DERIVED[e][0] if e in _DERIVED else [e])]
-        for name, table in self.read_pieces(["condition", "id", *dict.fromkeys(stored)]):
+        for name, table in self.read_pieces(["condition", "id", *dict.fromkeys(stored)], first):
             piece = self.pieces[name]
             start, stop = piece.examples.start, piece.examples.stop
             found["probability"][piece.conditions, start:stop] = 0
@@ -159,21 +169,31 @@ class Run:
                 "are wrong. Run the sweep's command again: it removes them.",
                 self.folder,
             )
-        return found
+        return {field: matrix[:, :first] for field, matrix in found.items()}
 
-    def read_pieces(self, columns: Sequence[str] | None = None) -> Iterator[tuple[str, pa.Table]]:
+    def ratings(self, fields: Sequence[str], first: int | None = None) -> Matrices:
+        """Numeric columns of `screen/`. NaN where the screen said nothing, or has not been."""
+        found = {e: unknown_figures(e, len(self.conditions), self.size) for e in fields}
+        for name, own in _read_ahead(self.read_ratings, _begun(self.blocks, first) * bool(fields)):
+            block = self.blocks[name]
+            for field, matrix in found.items():
+                matrix[np.ix_(block.conditions, block.examples)] = own[field].T
+        return {field: matrix[:, :first] for field, matrix in found.items()}
+
+    def read_ratings(self, name: str) -> dict[str, Float[np.ndarray, "example condition"]] | None:
+        """A block's, or `None` if they are missing or damaged."""
+        table = read_table(self.folder / "screen" / name, fields := RATINGS.names[2:])
+        examples = len(self.blocks[name].examples)
+        return table and {each: table[each].to_numpy().reshape(examples, -1) for each in fields}
+
+    def read_pieces(
+        self, columns: Sequence[str] | None = None, first: int | None = None
+    ) -> Iterator[tuple[str, pa.Table]]:
         """The name and rows of each piece that is finished and whole, in the schedule's order."""
         present = set(self.list_answers())
-        waiting = collections.deque(name for name in self.pieces if name in present)
-        reading: collections.deque[Any] = collections.deque()
-        with concurrent.futures.ThreadPoolExecutor(_READ_AHEAD) as pool:
-            while waiting or reading:
-                while waiting and len(reading) < _READ_AHEAD:
-                    name = waiting.popleft()
-                    reading.append((name, pool.submit(read_table, self.piece_path(name), columns)))
-                name, future = reading.popleft()
-                if (table := future.result()) is not None:
-                    yield name, conformed(table, columns)
+        names = [name for name in _begun(self.pieces, first) if name in present]
+        for name, table in _read_ahead(lambda e: read_table(self.piece_path(e), columns), names):
+            yield name, conformed(table, columns)
 
     def piece_path(self, name: str) -> epath.Path:
         return self.folder / "answers" / name
@@ -192,6 +212,24 @@ class Run:
                 "Run the sweep's command again: it writes the file anew, and keeps the answers."
             )
         return table.slice(0, self.size)
+
+
+def _begun(pieces: dict[str, Piece], first: int | None) -> list[str]:
+    """Those that hold any of so many examples."""
+    return [name for name, each in pieces.items() if first is None or each.examples.start < first]
+
+
+def _read_ahead(read: Callable[[str], Any], names: Sequence[str]) -> Iterator[tuple[str, Any]]:
+    """In their order, less those for which `read` gives `None`."""
+    waiting, reading = collections.deque(names), collections.deque[Any]()
+    with concurrent.futures.ThreadPoolExecutor(_READ_AHEAD) as pool:
+        while waiting or reading:
+            while waiting and len(reading) < _READ_AHEAD:
+                name = waiting.popleft()
+                reading.append((name, pool.submit(read, name)))
+            name, future = reading.popleft()
+            if (found := future.result()) is not None:
+                yield name, found
 
 
 @checks_arguments

@@ -8,6 +8,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from etils import epath
@@ -18,7 +19,14 @@ from mrcjax.files import copy_whole, is_draft, write_json
 from mrcjax.identity import differences, digest
 from mrcjax.outputs import SWEEP, check_output, in_the_way
 from mrcjax.store.header import Header
-from mrcjax.store.parquet_files import ANSWERS, example_tables, notes_of, read_table, write_table
+from mrcjax.store.parquet_files import (
+    ANSWERS,
+    RATINGS,
+    example_tables,
+    notes_of,
+    read_table,
+    write_table,
+)
 from mrcjax.store.run import Run, open_run
 from mrcjax.zones.conditions import Condition
 
@@ -170,7 +178,7 @@ def pending_pieces(run: Run) -> dict[str, float]:
     for name, table in run.read_pieces():
         budgets[name] = notes_of(table)["sampling"]["budget"]
         is_current = notes_of(table)["sampling"] == vars(run.header.sampling)
-        if is_current and not _has_made_up_rows(run, table):
+        if is_current and not (_has_made_up_rows(run, table) or _lost_ratings(run, name, table)):
             finished.add(name)
     for name in sorted(run.pieces.keys() & run.list_answers() - budgets.keys()):
         _log.warning("%s is damaged, and will be done again.", run.piece_path(name))
@@ -183,8 +191,26 @@ def _has_made_up_rows(run: Run, piece: pa.Table) -> bool:
     return run.budget < 1 and 1 in piece.filter(is_custom)["probability"].to_numpy()
 
 
-def write_piece(run: Run, name: str, rows: pa.Table) -> None:
-    write_table(run.piece_path(name), [rows], {"sampling": vars(run.header.sampling)})
+def _lost_ratings(run: Run, name: str, piece: pa.Table) -> bool:
+    """Its estimates hold without them, but less precisely."""
+    is_screened = notes_of(piece).get("screened", False)
+    return is_screened and run.read_ratings(run.block_name(run.pieces[name])) is None
+
+
+def write_piece(run: Run, name: str, rows: pa.Table, is_screened: bool = False) -> None:
+    notes = {"sampling": vars(run.header.sampling)} | ({"screened": True} if is_screened else {})
+    write_table(run.piece_path(name), [rows], notes)
+
+
+def write_ratings(
+    run: Run, name: str, ids: Sequence[str], ratings: Mapping[str, np.ndarray]
+) -> None:
+    """`ratings` are a block's, each as `[example, condition]`."""
+    names = [run.conditions[at].name for at in run.blocks[name].conditions]
+    example, condition = np.indices((len(ids), len(names))).reshape(2, -1)
+    keys = {"condition": pa.array(names).take(condition), "id": pa.array(ids).take(example)}
+    table = pa.table(keys | {field: each.ravel() for field, each in ratings.items()}, RATINGS)
+    write_table(run.folder / "screen" / name, [table], {})
 
 
 def tidy(run: Run) -> Run:

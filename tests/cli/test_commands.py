@@ -6,6 +6,7 @@ import sys
 import pandas as pd
 import pytest
 
+import mrcjax
 from mrcjax import InputError
 from mrcjax.cli.flags import parse_command
 from mrcjax.cli.summaries import summarize
@@ -210,6 +211,20 @@ def test_a_dry_run_lists_the_conditions_and_a_time_and_writes_nothing(cli, tiny_
     assert not list(tmp_path.iterdir())
     assert cli(*words, 4).status == 0
     assert "of which 75% is left" in cli(*words, 16, "--dry-run").out
+
+
+def test_a_dry_run_on_a_folder_says_how_many_questions_an_interval_takes(cli, tiny_folder):
+    words = "sweep", "--model", tiny_folder, "--sweep", "zones", "--out", "run", "--limit", 8
+    asked = "--interval", "2,gold_logprob=0.001"
+    assert "is for --dry-run" in cli(*words, *asked).err
+    assert "has none" in cli(*words, *asked, "--dry-run").err
+    assert "looks like 0.5" in cli(*words, "--interval", "narrow", "--dry-run").err
+    assert cli(*words).status == 0
+    lines = cli(*words, *asked, "--dry-run").out.splitlines()
+    (row,) = (line for line in lines if "±2 " in line)
+    most = mrcjax.analysis.questions_needed("run", 2).questions.max()
+    assert most <= int(row.split()[-1].replace(",", "")) < 1.1 * most
+    assert any("±0.001" in line for line in lines)
 
 
 def test_saved_predictions_score_as_the_model_did_and_replace_nothing_else(

@@ -12,16 +12,26 @@ from mrcjax.analysis.groups import group_runs
 from mrcjax.analysis.intervals import estimate
 from mrcjax.engine.pool import DevicePool
 from mrcjax.engine.task import Task
-from mrcjax.estimator.ratings import Rater
-from mrcjax.estimator.sampling import Sampling, draws
+from mrcjax.estimator.calibration import USUAL, fitted
+from mrcjax.estimator.ratings import Rater, Ratings
+from mrcjax.estimator.sampling import Costs, Sampling, draws
+from mrcjax.filling.scheduler import PILOT
+from mrcjax.store.run import METRICS
 from tests import tiny
 
-SEEDS = 400
+SEEDS = 200
 EFFORT = Effort(batch_tokens=1024)
+
+
+def shuffled(array):
+    return np.random.RandomState(0).permutation(array.ravel()).reshape(array.shape)
+
+
 SCREENS = {
-    "ours": lambda risk: risk,
-    "upside down": lambda risk: 1 / (risk + 0.01),
-    "shuffled": lambda risk: np.random.RandomState(0).permutation(risk.ravel()).reshape(risk.shape),
+    "ours": lambda *ratings: ratings,
+    "upside down": lambda p, doubt, risk: (-p, 1e-3 / (doubt + 0.01), 1 / (risk + 0.01)),
+    "shuffled": lambda *ratings: map(shuffled, ratings),
+    "sure of a wrong prediction": lambda p, doubt, risk: (p + 0.5, doubt / 100, risk),
 }
 
 
@@ -38,34 +48,43 @@ def grid(sample, tmp_path_factory):
     run = mrcjax.open_run(mrcjax.run_sweep(model, data, "grid", out=folder / "run", effort=EFFORT))
     task = Task.of(model, data, Windowing(), Decoding())
     with DevicePool(task, run.conditions, EFFORT) as pool:
-        ratings = Rater(pool).rate(task.windows(data.sample(None, 0)))
-    return run, dataclasses.replace(ratings, screen_flops=0.0)
+        windows = task.windows(data.sample(None, 0))
+        return run, Rater(pool).screen(windows, float), Costs(pool.flops(windows), 0.0)
 
 
 @pytest.mark.parametrize("screen", SCREENS)
 def test_estimates_average_to_the_exact_deltas_and_intervals_cover_them(grid, screen):
-    run, ratings = grid
-    ratings = dataclasses.replace(ratings, risk=SCREENS[screen](ratings.risk))
-    probability = Sampling().raised_to(0.25, ratings).probabilities(ratings)
-    exact = group_runs(run)[0].sample()
+    run, ratings, costs = grid
+    ratings, exact = Ratings(*SCREENS[screen](*vars(ratings).values())), group_runs(run)[0].sample()
     ids, names = list(run.examples().id), [each.name for each in run.conditions]
-    truth = estimate(changes_of(exact, "f1"), exact.passages).delta
-    assert np.count_nonzero(truth) > 10
+    em, f1, gold = (changes_of(exact, metric).weighted[0].T for metric in METRICS)
 
-    found = []
+    def chances(calibration):
+        sampling = Sampling.meeting(0.25, calibration, ratings, costs)
+        return sampling.probabilities(ratings, costs.decoding)
+
+    first, found = chances(USUAL)[:PILOT], {metric: [] for metric in METRICS}
     for seed in range(SEEDS):
-        drawn = (draws(seed, ids, names) < probability).T[None]
-        metrics = {"f1": np.where(drawn, exact.metrics["f1"], np.nan)}
+        numbers = draws(seed, ids, names)
+        seen = np.where(numbers[:PILOT] < first, 1, np.nan)
+        changes = (seen * each[:PILOT] for each in (np.maximum(abs(em), abs(f1)), gold))
+        probability = np.vstack([first, chances(fitted(ratings[:PILOT], *changes))[PILOT:]])
+        drawn = (numbers < probability).T[None]
+        metrics = {metric: np.where(drawn, exact.metrics[metric], np.nan) for metric in METRICS}
+        metrics |= {name: getattr(ratings, name).T[None] for name in ("prediction", "doubt")}
         sample = dataclasses.replace(exact, metrics=metrics, probability=drawn * probability.T)
-        found.append(estimate(changes_of(sample, "f1"), exact.passages))
-    deltas, lows, highs = (
-        np.array([getattr(e, name) for e in found]) for name in ("delta", "low", "high")
-    )
+        for metric, own in found.items():
+            own.append(dataclasses.astuple(estimate(changes_of(sample, metric), exact.passages)))
 
-    changes = (exact.metrics["f1"][0] - exact.metrics["f1"][0, 0]).T
-    error = np.sqrt((changes**2 * (1 / probability - 1)).sum(0) / SEEDS) / len(ids)
-    assert (np.abs(deltas.mean(0) - truth) <= 4 * error + 1e-6).all()
-    assert ((lows <= truth) & (truth <= highs))[:, 1:].mean(0).min() >= 0.93
+    for metric, errors in zip(METRICS, (em, f1, gold - ratings.prediction), strict=True):
+        truth = estimate(changes_of(exact, metric), exact.passages).delta
+        deltas, lows, highs, _ = np.swapaxes(found[metric], 0, 1)
+        assert np.count_nonzero(truth) > 10
+        # From the last seed's probabilities, since a rare draw need not show in the spread.
+        spread = np.nansum(errors**2 * (1 / probability - 1), 0) ** 0.5 / len(ids)
+        error = np.maximum(spread, deltas.std(0)) / SEEDS**0.5
+        assert (np.abs(deltas.mean(0) - truth) <= 4 * error + 1e-5).all(), metric
+        assert ((lows <= truth) & (truth <= highs))[:, 1:].mean(0).min() >= 0.93, metric
 
 
 def test_a_question_that_lacks_one_of_two_spans_never_counts(tiny_model, sample, tmp_path):

@@ -1,19 +1,21 @@
 import dataclasses
 import functools
+import itertools
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import mrcjax
-from mrcjax import Decoding, Effort, Windowing
+from mrcjax import Effort, Windowing
 from mrcjax.engine.pool import DevicePool
-from mrcjax.engine.task import Task
-from mrcjax.estimator import ratings as ratings_module
+from mrcjax.estimator.advice import advice
+from mrcjax.estimator.calibration import USUAL, Calibration, fitted
 from mrcjax.estimator.ratings import Rater, Ratings
-from mrcjax.estimator.sampling import Sampling, draws
-from mrcjax.filling import scheduler
-from mrcjax.zones.sweeps import list_conditions
+from mrcjax.estimator.sampling import Costs, Sampling, draws
+from mrcjax.filling import estimating, scheduler
+from mrcjax.store import writer
 from tests import tiny
 
 EFFORT = Effort(batch_tokens=1024)
@@ -47,77 +49,136 @@ def test_a_larger_budget_reuses_all_that_was_decoded_and_1_ends_as_the_exact_swe
     assert len(both) == len(first)
     assert (both.probability <= both.probability_later).all()
     assert (both.probability < both.probability_later).any()
-    assert (first[first.condition == "p2 top 10"].probability == 0.2).all()
     pd.testing.assert_frame_equal(tiny.in_order(last), exact, atol=1e-4)
     assert not sweep(budget=0.2).results.estimated.any()
 
 
 def test_conditions_added_later_are_steered_too(tiny_model, sample, tmp_path):
-    for name in ("topk", "grid"):
+    for name in ("zones", "grid"):
         done = mrcjax.run_sweep(
             tiny_model, sample, name, budget=0.3, limit=9, out=tmp_path, effort=EFFORT
         )
-    assert done.answers().probability.nunique() > 5
+    assert done.answers().query("condition.str.contains('head')").probability.nunique() > 5
 
 
-def test_no_example_is_screened_twice_and_the_wait_shows(sweep, monkeypatch):
-    screened, updates, risk = [], [], ratings_module.risk
-    monkeypatch.setattr(
-        ratings_module, "risk", lambda *given: (screened.append(1), risk(*given))[1]
-    )
-    monkeypatch.setattr(scheduler, "_PILOT", 4)
-    sweep(budget=0.3, limit=10, progress=updates.append)
-    assert len(screened) == 10
-    assert [each.done for each in updates if each.task == "Screening"][-1] == pytest.approx(1)
+@pytest.fixture
+def screened(monkeypatch):
+    """The ids of the examples that are screened. The pilot and the survey are short."""
+    ids, screen = [], Rater.screen
+
+    def noting(rater, windows, advance):
+        ids.extend(own[0].example.id for own in windows)
+        return screen(rater, windows, advance)
+
+    monkeypatch.setattr(Rater, "screen", noting)
+    for module in (scheduler, estimating):
+        monkeypatch.setattr(module, "PILOT", 3)
+        monkeypatch.setattr(module, "SURVEYED", 6)
+    return ids
 
 
-def test_what_another_process_adds_during_the_pilot_is_kept(sweep, tmp_path, monkeypatch):
-    rate_pilot = Rater.rate_pilot
-
-    def interrupted(*arguments):
-        monkeypatch.setattr(Rater, "rate_pilot", rate_pilot)
-        sweep.func(*sweep.args[:2], ["cls"], **sweep.keywords, budget=0.3, limit=4)
-        return rate_pilot(*arguments)
-
-    monkeypatch.setattr(Rater, "rate_pilot", interrupted)
-    assert "cls" in set(sweep(budget=0.3, limit=4).results.condition)
-
-
-def test_a_sweep_that_the_screen_cannot_rate_leaves_the_scale_alone():
-    unrated = Ratings(np.full((3, 2), np.nan), np.tile([1.0, 0.1], (3, 1)), 0.0)
-    assert Sampling(0.1, 2.0).raised_to(0.5, unrated) == Sampling(0.5, 2.0)
-
-
-def test_a_larger_limit_sets_the_scale_again_while_the_pilot_grows(sweep, monkeypatch):
-    monkeypatch.setattr(scheduler, "_PILOT", 4)
+def test_no_example_is_screened_twice_and_the_wait_shows(sweep, screened):
     updates = []
-    for limit in (2, 4, 6):
-        sweep(budget=0.3, limit=limit, progress=updates.append)
-    assert sum(each.is_first and each.task == "Screening" for each in updates) == 2
+    for budget, limit in ((0.3, 4), (0.3, 10), (0.5, 10)):
+        sweep(budget=budget, limit=limit, progress=updates.append)
+    assert len(screened) == len(set(screened)) == 10
+    last = [each for each in updates if each.task == "Screening"][-1]
+    assert last.done == pytest.approx(last.total)
 
 
-def test_pieces_of_another_size_draw_the_same_pairs(sweep, tmp_path):
+@pytest.mark.parametrize("step", ["write_ratings", "write_piece"])
+def test_a_stop_loses_no_finished_part_of_the_pilot_and_changes_no_figure(
+    sweep, screened, tmp_path, monkeypatch, step
+):
+    write, done = getattr(writer, step), itertools.count()
+
+    def stopping(*given):
+        if next(done):
+            raise KeyboardInterrupt
+        write(*given)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(writer, step, stopping)
+        sweep(budget=0.3, limit=10)
+    kept = {each: each.stat().st_mtime_ns for each in tmp_path.glob("run/*/*.parquet")}
+    resumed, unbroken = (sweep(budget=0.3, limit=10, out=tmp_path / e) for e in ("run", "other"))
+    assert kept and kept == {each: each.stat().st_mtime_ns for each in kept}
+    pd.testing.assert_frame_equal(resumed.results, unbroken.results, atol=1e-3)
+
+
+def test_the_draw_after_the_pilot_is_fitted_to_it_and_the_pilots_own_is_not(
+    sweep, screened, tmp_path, monkeypatch
+):
+    def chances(line):
+        monkeypatch.setattr(estimating, "fitted", lambda *_: Calibration(line, USUAL.gold))
+        run = mrcjax.open_run(sweep(budget=0.3, limit=8, out=tmp_path / str(line[1])))
+        return run.scores().probability
+
+    one, other = chances((-2, 0.5)), chances((-2, 3))
+    np.testing.assert_array_equal(one[:, :3], other[:, :3])
+    assert (one[:, 3:] != other[:, 3:]).any(0).all()
+
+
+def test_the_folder_keeps_the_predictions_and_the_results_correct_them(sweep, tmp_path):
+    done = sweep(budget=0.3, limit=10)
+    pairs = pd.read_parquet(tmp_path / "run/screen").merge(done.answers(), how="left")
+    baseline = pairs.id.map(pairs[pairs.condition == "baseline"].set_index("id").gold_logprob)
+    error = (pairs.gold_logprob - baseline - pairs.prediction) / pairs.probability
+    by_hand = (pairs.prediction + error.fillna(0)).groupby(pairs.condition).mean()
+    found = done.results.set_index("condition").gold_logprob_delta
+    np.testing.assert_allclose(found, by_hand[found.index], atol=1e-4)
+    assert error.isna().mean() > 0.3
+
+    next(tmp_path.glob("run/screen/*")).write_bytes(b"damaged")
+    pd.testing.assert_frame_equal(sweep(budget=0.3, limit=10).results, done.results, atol=1e-4)
+
+
+def test_pieces_of_another_size_draw_the_same_pairs(sweep, screened, tmp_path):
     one = sweep(budget=0.3, limit=10).answers()
-    small = Effort(batch_tokens=1024, piece_seconds=0.005)
+    small = Effort(batch_tokens=1024, piece_seconds=0.0005)
     many = sweep(budget=0.3, limit=10, out=tmp_path / "many", effort=small).answers()
     pd.testing.assert_frame_equal(tiny.in_order(one), tiny.in_order(many), atol=1e-4)
 
 
-@pytest.mark.parametrize("no_answer", [False, True])
-def test_the_screen_foresees_changed_answers_and_the_budget_is_kept(sample, tmp_path, no_answer):
-    model = mrcjax.load_model(tiny.write_model(tmp_path, deviation=0.25))
-    data = tiny.answered_by(model, sample, tmp_path / "own")
-    task = Task.of(model, data, Windowing(step=20), Decoding(no_answer=no_answer))
-    conditions, windows = list_conditions("grid,layers", model.anatomy), task.windows(data.examples)
-    with DevicePool(task, conditions, EFFORT) as pool:
-        ratings = Rater(pool).rate(windows)
-        f1 = pool.rows(windows, np.ones(ratings.risk.shape, bool), float)["f1"]
-    f1 = f1.to_numpy().reshape(ratings.risk.shape)
-    changed, live = f1 != f1[:, :1], ratings.flops > 0
-    assert changed[ratings.risk > np.median(ratings.risk[live])].sum() > 0.8 * changed.sum() > 20
-    # On so few conditions, the real screen would take most of any budget.
-    ratings = dataclasses.replace(ratings, screen_flops=ratings.screen_flops / 4)
-    probabilities = Sampling().raised_to(0.8, ratings).probabilities(ratings)
-    spent = (probabilities * ratings.flops).sum() + ratings.screen_flops
-    assert spent / ratings.flops.sum() == pytest.approx(0.8, abs=0.01)
-    assert probabilities.min() > 0
+def made_up(conditions=288, spread=1.0, shift=-5):
+    rng, shape = np.random.RandomState(0), (200, conditions)
+    risk, doubt = np.exp(rng.normal(shift, 2 * spread, (2, *shape)))
+    ratings = Ratings(8 * doubt * rng.randn(*shape), doubt, risk)
+    return ratings, Costs(rng.uniform(1e8, 1e9, shape), 5e9 * 200)
+
+
+@pytest.mark.parametrize("budget", [0.125, 0.5])
+def test_the_budget_is_kept_and_the_cheaper_of_two_like_pairs_is_likelier(budget):
+    ratings, costs = made_up()
+    sampling = Sampling.meeting(budget, USUAL, ratings, costs)
+    probabilities = sampling.probabilities(ratings, costs.decoding)
+    spent = (probabilities * costs.decoding).sum() + costs.screening
+    assert spent / costs.decoding.sum() == pytest.approx(budget, abs=1e-3)
+    dearer = sampling.probabilities(ratings, 4 * costs.decoding)
+    free = (probabilities < 1) & (dearer > dearer.min())
+    np.testing.assert_allclose(dearer[free], probabilities[free] / 2, rtol=1e-5)
+    assert free.any() and probabilities.min() > 0
+
+
+def test_the_pilot_finds_another_models_lines():
+    (ratings, _), rng = made_up(), np.random.RandomState(1)
+    true = Calibration((1.0, 1.2), (0.5, 0.8))
+    changed = rng.rand(*ratings.risk.shape) < true.changes(ratings)
+    error = true.errors(ratings) ** 0.5 * np.exp(rng.randn(*changed.shape))
+    drawn = np.where(rng.rand(*changed.shape) < 10 * ratings.risk, 1, np.nan)
+    found = fitted(ratings, changed * drawn, (ratings.prediction + error) * drawn)
+    np.testing.assert_allclose(dataclasses.astuple(found), dataclasses.astuple(true), atol=0.15)
+    assert fitted(ratings, changed * np.nan, error * np.nan) == USUAL
+
+
+def test_advice_names_a_budget_that_would_do_and_is_silent_at_that_one():
+    unsure = made_up(spread=0.5, shift=-1)
+    budget = float(re.search(r"too small.*--budget (\S+)", advice(0.125, USUAL, *unsure))[1])
+    assert 0.125 < budget < 1 and advice(budget, USUAL, *unsure) is None
+    assert advice(0.125, USUAL, *made_up()) is None
+    assert "Leave out --budget" in advice(0.125, USUAL, *made_up(conditions=6))
+
+
+def test_the_advice_reaches_the_user(sweep, caplog):
+    sweep(budget=0.05, limit=10)
+    assert "Leave out --budget" in caplog.text

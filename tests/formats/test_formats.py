@@ -1,5 +1,6 @@
 """What any release has stored still opens, and its jobs go on. Never edit the folders here."""
 
+import json
 import pathlib
 import shutil
 
@@ -8,13 +9,14 @@ import pandas as pd
 import pytest
 
 import mrcjax
-from mrcjax.jobs import folders
+from mrcjax.engine.pool import DevicePool
 from mrcjax.models import model
 from mrcjax.models.network import named_weights
+from mrcjax.outputs import PRUNING, TRAINING
 from mrcjax.store import run
 from tests import tiny
 from tests.formats.write import DATA, RECIPE, SETTINGS
-from tests.formats.write_run import sweep_things
+from tests.formats.write_run import prune_things, sweep_things
 from tests.jobs.folders import contents
 
 #: A later version holds only the kinds of folder whose format changed in it.
@@ -27,7 +29,7 @@ def stored(tmp_path):
 
 
 def test_there_is_a_folder_of_every_version():
-    assert len(VERSIONS) == max(run.FORMAT, model.FORMAT, folders.FORMAT)
+    assert len(VERSIONS) == max(run.FORMAT, model.FORMAT, PRUNING.format, TRAINING.format)
 
 
 @pytest.mark.parametrize("name", ["encoder", "bidaf"])
@@ -52,6 +54,23 @@ def test_a_run_of_format_2_opens_and_grows_into_what_a_fresh_sweep_gives(stored)
     assert written[["best_f1", "attention"]].notna().any().all() and written.n.nunique() > 1
     grown, fresh = (sweep_things(stored, out, limit=None) for out in ("run", "fresh"))
     pd.testing.assert_frame_equal(*(tiny.in_order(e.answers()) for e in (grown, fresh)), atol=1e-4)
+
+
+def test_an_estimate_of_format_2_opens_and_keeps_its_pairs_as_it_grows(stored):
+    shutil.copytree(VERSIONS[1], stored, dirs_exist_ok=True)
+    written = pd.read_csv(stored / "estimated/results.csv").gold_logprob_delta
+    found = mrcjax.analysis.results(stored / "estimated").gold_logprob_delta
+    np.testing.assert_allclose(found, written, atol=1e-5)
+    before = mrcjax.open_run(stored / "estimated").answers()[["condition", "id", "gold_logprob"]]
+    after = sweep_things(stored, "estimated", limit=None, budget=0.6).answers()
+    assert len(before.merge(after)) == len(before) < len(after)
+
+
+def test_a_pruning_of_format_2_gives_its_cells_again_with_no_measurement(stored, monkeypatch):
+    shutil.copytree(VERSIONS[1], stored, dirs_exist_ok=True)
+    written = json.loads((stored / "cells/cells.json").read_text())
+    monkeypatch.setattr(DevicePool, "__init__", None)
+    assert [each._asdict() for each in prune_things(stored, "cells", 100).cells] == written
 
 
 def test_a_run_refuses_data_in_which_its_span_has_moved(stored):

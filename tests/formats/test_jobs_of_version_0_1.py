@@ -6,6 +6,7 @@ import json
 import pathlib
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -117,10 +118,21 @@ def test_a_run_that_lost_its_record_takes_only_the_sweep_that_made_it(stored):
     assert again().results.n.tolist() == [3, 3] and pieces(stored / "bidaf-run") == finished
 
 
+def test_an_estimate_keeps_its_pairs_and_their_chances_as_its_budget_grows():
+    before = mrcjax.open_run("estimated-run").answers()
+    grown = sweep(["p2q", "p2", first_token], limit=8, budget=0.6, out="estimated-run")
+    both = before.merge(grown.answers(), on=["condition", "id", "answer", "gold_logprob"])
+    assert len(both) == len(before) and (both.probability_x <= both.probability_y).all()
+    assert np.isfinite(mrcjax.open_run(grown).ratings(["prediction"])["prediction"][1:3]).any()
+
+
 def test_the_stopped_pruning_goes_on_to_what_a_fresh_one_finds(stored):
-    finished = pieces(stored / "pruning")
-    resumed, fresh = prune(out="pruning", pruning=with_new_field(PRUNING)), prune()
-    assert finished.items() < pieces(stored / "pruning").items()
+    finished, updates = pieces(stored / "pruning"), []
+    resumed = prune(out="pruning", pruning=with_new_field(PRUNING), progress=updates.append)
+    fresh = prune()
+    assert finished == pieces(stored / "pruning")
+    # It had finished the first of its two rounds.
+    assert sum(each.is_first and each.task == "Ranking" for each in updates) == 1
     assert resumed.heads == fresh.heads and len(fresh.heads) == 2
     assert fresh.folder.name == "encoder-things.jsonl-prune-249ca1b3"
 

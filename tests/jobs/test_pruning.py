@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 import json
 
 import jax
@@ -7,28 +8,40 @@ import pytest
 
 import mrcjax
 from mrcjax import Effort, InputError, Pruning
-from mrcjax.jobs.pruning import _remaining
+from mrcjax.jobs import pruning as job
 from mrcjax.models.network import named_weights, with_weights
+from mrcjax.pruning.cells import remaining
+from mrcjax.pruning.measuring import Measurer
 from mrcjax.zones.sweeps import list_conditions
 from tests import tiny
 
 EFFORT = Effort(batch_tokens=1024)
 IDLE = [(0, 1), (2, 0)]
+ZONES = ["q2", "q2p", "p2q", "p2"]
+PRUNING = Pruning(max_drop=0.5, round_share=0.3, probes=20, held_out=0.3, random_orders=2)
 
 
 @pytest.fixture(scope="module")
-def pruned(tiny_model, sample, tmp_path_factory):
+def subject(tiny_model, sample, tmp_path_factory):
     """Two heads are all but silent, and the data's gold answers are the model's own."""
-    folder, weights = tmp_path_factory.mktemp("pruning"), named_weights(tiny_model.network)
+    weights = named_weights(tiny_model.network)
     for layer, head in IDLE:
         name = f"layers.{layer}.out.kernel"
         weights[name] = weights[name].at[8 * head : 8 * head + 8].multiply(1e-4)
     model = dataclasses.replace(tiny_model, network=with_weights(tiny_model.network, weights))
-    data = tiny.answered_by(model, sample, folder / "own")
-    pruning = Pruning(max_drop=0.5, round_share=0.3, probes=20, held_out=0.3, random_orders=2)
-    return model, mrcjax.prune_heads(
-        model, data, out=folder / "out", pruning=pruning, effort=EFFORT
-    )
+    return model, tiny.answered_by(model, sample, tmp_path_factory.mktemp("own"))
+
+
+@pytest.fixture
+def prune(subject, tmp_path):
+    options = {"out": tmp_path / "out", "pruning": PRUNING, "effort": EFFORT}
+    return functools.partial(mrcjax.prune_heads, *subject, **options)
+
+
+@pytest.fixture(scope="module")
+def pruned(subject, tmp_path_factory):
+    out = tmp_path_factory.mktemp("pruning")
+    return subject[0], mrcjax.prune_heads(*subject, out=out, pruning=PRUNING, effort=EFFORT)
 
 
 def test_the_idle_heads_go_and_the_needed_ones_stay(pruned):
@@ -42,13 +55,79 @@ def test_the_idle_heads_go_and_the_needed_ones_stay(pruned):
     assert (result.folder / "curve.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_the_loss_is_reported_on_passages_that_took_no_part_in_the_choice(pruned):
-    chosen, held = (
-        set(mrcjax.open_run(pruned[1].folder / name).examples().passage)
-        for name in ("rounds/1/trials", "held-out")
-    )
-    assert len(chosen) > len(held) > 0 and not chosen & held
-    assert mrcjax.open_run(pruned[1].folder / "rounds/1/heads").size == 20
+def test_the_loss_is_reported_on_passages_that_took_no_part_in_the_choice(prune, monkeypatch):
+    seen, ranking, scores = {"choice": set(), "curve": set()}, Measurer.ranking, Measurer.scores
+    step, curve = ["choice"], job.held_out_curve
+
+    def noting(method):
+        def noted(*given):
+            seen[step[0]] |= {each.passage for each in given[-1]}
+            return method(*given)
+
+        return noted
+
+    monkeypatch.setattr(Measurer, "ranking", noting(ranking))
+    monkeypatch.setattr(Measurer, "scores", noting(scores))
+    monkeypatch.setattr(job, "held_out_curve", lambda *a: (step.insert(0, "curve"), curve(*a))[1])
+    prune()
+    assert len(seen["choice"]) > len(seen["curve"]) > 0 and not seen["choice"] & seen["curve"]
+
+
+def test_cells_go_where_whole_heads_cannot_and_the_conditions_file_gives_the_curves_loss(
+    pruned, prune, tmp_path
+):
+    result = prune(zones=ZONES, out=tmp_path / "cells")
+    idle = {(*head, zone) for head in IDLE for zone in ZONES}
+    # In the last layer, no question row is read.
+    unread = {(2, head, zone) for head in range(2) for zone in ("q2", "q2p")}
+    assert idle | unread <= set(result.cells) and not result.heads
+    last = result.curve.iloc[-1]
+    assert last.cells_removed == len(result.cells) < 24 and last.f1_random < last.f1
+    assert (result.folder / "map.png").read_bytes().startswith(b"\x89PNG")
+    assert not list(tmp_path.glob("cells/**/run.json"))
+
+    conditions = json.loads((result.folder / "pruned-conditions.json").read_text())
+    held_out = job._split(prune.args[1], None, 0, PRUNING.held_out)[1]
+    swept = mrcjax.run_sweep(pruned[0], held_out, conditions, out=tmp_path / "run", effort=EFFORT)
+    columns = ["n", "em", "f1", "f1_delta", "f1_delta_low", "f1_delta_high"]
+    np.testing.assert_allclose(swept.results[columns].iloc[-1], last[columns], atol=1e-4)
+    saved = mrcjax.evaluate(result.folder / "model", held_out, effort=EFFORT)
+    assert saved["f1"] == pytest.approx(last.f1)
+
+
+@pytest.mark.parametrize("out", [None, "out"])
+def test_another_max_drop_reuses_the_rounds_and_finds_what_a_fresh_search_does(
+    prune, out, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+
+    def rankings(max_drop, out):
+        updates, pruning = [], dataclasses.replace(PRUNING, max_drop=max_drop)
+        result = prune(out=out, pruning=pruning, progress=updates.append)
+        return result, sum(each.is_first and each.task == "Ranking" for each in updates)
+
+    (first, ranked), (second, more) = rankings(0.5, out), rankings(100, out)
+    fresh, whole = rankings(100, "fresh")
+    assert second.heads == fresh.heads and len(first.heads) < len(second.heads)
+    assert more == whole - ranked and (first.folder == second.folder) == bool(out)
+    again, anew = rankings(0.5, out)
+    assert (again.heads, anew) == (first.heads, 0) and again.curve.equals(first.curve)
+
+
+def test_questions_with_no_gold_answer_in_their_passage_still_rank_the_idle_heads_first(prune):
+    examples = [
+        dataclasses.replace(e, answers=("zz",), answer_span=None) for e in prune.args[1].examples
+    ]
+    result = prune.func(prune.args[0], tiny.dataset(*examples), **prune.keywords)
+    assert sorted(result.heads[:2]) == IDLE
+
+
+@pytest.mark.parametrize(
+    ("zones", "said"), [("uniform", "can only hide"), ("q2x", "q2x"), ("question:answer", "answer")]
+)
+def test_zones_that_a_model_cannot_keep_hidden_are_refused(prune, zones, said):
+    with pytest.raises(InputError, match=said):
+        prune(zones=zones)
 
 
 @pytest.mark.parametrize("trained_mask", [True, False])
@@ -79,5 +158,5 @@ def test_one_passage_is_too_few(tiny_model, tmp_path):
 @pytest.mark.parametrize(("key", "is_off"), [("at", True), ("keep", False)])
 def test_only_the_heads_that_a_models_mask_names_are_already_off(tiny_model, key, is_off):
     _, condition = list_conditions([{"zone": "head", key: [[1, 1]]}], tiny_model.anatomy)
-    left = _remaining(tiny_model.adding_mask(condition))
+    left = [each[:2] for each in remaining(tiny_model.adding_mask(condition), ["p2q"])]
     assert ((1, 1) not in left, (0, 1) in left) == (is_off, is_off)

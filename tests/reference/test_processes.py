@@ -1,6 +1,7 @@
 """Real processes: several devices, several hosts on loopback, and kills at bad moments."""
 
 import random
+import re
 import resource
 import signal
 import time
@@ -176,10 +177,26 @@ def _dawdle_over_the_plan():
     Scheduler.write_schedule = lambda *given: (time.sleep(33), write(*given))
 
 
-def test_hosts_wait_for_a_pilot_that_takes_over_half_a_minute(sweep, tmp_path):
+def test_hosts_wait_for_a_peer_that_takes_over_half_a_minute(sweep, tmp_path):
     words = *sweep, tmp_path, "--sweep", "zones", "--limit", 4, "--budget", 0.5
     for host in start_hosts(2, *words, prepare=_dawdle_over_the_plan):
         host.succeed()
+
+
+def test_two_hosts_share_the_pilot_and_draw_the_pairs_that_one_does(sweep, tmp_path):
+    words = "--sweep", "grid", "--limit", 36, "--budget", 0.5
+    hosts = start_hosts(2, *sweep, tmp_path / "two", *words, prepare=_tell_of_each_screened_block)
+    blocks = [set(re.findall(r"screened (\d+)", host.succeed().output)) for host in hosts]
+    assert all(blocks) and not blocks[0] & blocks[1]
+    Process(*sweep, tmp_path / "one", *words).succeed()
+    pd.testing.assert_frame_equal(rows(tmp_path / "two"), rows(tmp_path / "one"), atol=1e-3)
+
+
+def _tell_of_each_screened_block():
+    from mrcjax.store import writer
+
+    write = writer.write_ratings
+    writer.write_ratings = lambda *given: (print("screened", given[1], flush=True), write(*given))
 
 
 def _refuse_to_save():

@@ -1,0 +1,50 @@
+"""How many questions a wanted interval would take, going by those that a run has."""
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from mrcjax.analysis.changes import Changes, changes_of
+from mrcjax.analysis.groups import Runs, group_runs
+from mrcjax.analysis.intervals import estimate
+from mrcjax.analysis.results import scale_of
+from mrcjax.analysis.samples import Sample
+from mrcjax.settings import MetricName
+from mrcjax.values import Positive, checks_arguments
+
+
+@checks_arguments
+def questions_needed(
+    runs: Runs, interval: Positive[float], metric: MetricName = "f1"
+) -> pd.DataFrame:
+    """For each condition, the `questions` that give a 95% interval of ± `interval`.
+
+    That is in points for `em` and `f1`, and in nats for `gold_logprob`. `interval_now` is the
+    run's own. The budget is taken to stay as it is, and so are the questions on each passage.
+
+    >>> questions_needed("runs/first", 0.5).questions.median()
+    """
+    tables = []
+    for group in group_runs(runs):
+        now, questions = needed(group.sample(metrics_only=True), interval, metric)
+        names = [each.name for each in group.conditions]
+        columns = {"condition": names, "interval_now": now, "questions": questions}
+        tables.append(pd.DataFrame(columns | group.columns)[1:])
+    return pd.concat(tables, ignore_index=True)
+
+
+def needed(
+    sample: Sample, interval: float, metric: str
+) -> Float[np.ndarray, "now_needed condition"]:
+    """With k times the questions, half an interval is about a / √k + b / k.
+
+    The run as it is and four copies of it give a and b. The second term is that of rare changes.
+    """
+    changes, passages = changes_of(sample, metric), sample.passages
+    copies = Changes(np.tile(changes.weighted, 4), 4 * changes.unseen_variance, changes.step)
+    apart = np.add.outer(np.arange(4) * (passages.max() + 1), passages).ravel()
+    found = estimate(changes, passages), estimate(copies, apart)
+    now, later = ((each.high - each.low) / 2 * scale_of(metric) for each in found)
+    a = np.clip(4 * later - now, 0, now)
+    times = ((a + np.sqrt(a**2 + 4 * (now - a) * interval)) / (2 * interval)) ** 2
+    return np.stack([now, np.ceil(times * sample.counted[:, 0].any(0).sum())])

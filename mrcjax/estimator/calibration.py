@@ -1,0 +1,78 @@
+"""Ratings → the squared error that a pair leaves if it is not decoded. Fitted on a pilot."""
+
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+from jaxtyping import Float
+from scipy import optimize, special
+
+from mrcjax.estimator.ratings import PerPair, Ratings
+
+#: Smaller ratings and errors are rounding.
+_LEAST = 1e-6
+#: How firmly the usual line holds against a small pilot: the precisions of its level and slope.
+_FIRMNESS = np.array([1.0, 50.0])
+
+#: An intercept, and the slope on the logarithm of a rating.
+Line = tuple[float, float]
+PerDecoded = Float[np.ndarray, " pair"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Calibration:
+    #: From the risk to the log-odds that EM or F1 changes.
+    answers: Line
+    #: From the doubt to the mean logarithm of the prediction's absolute error.
+    gold: Line
+
+    def changes(self, ratings: Ratings) -> PerPair:
+        """The expected square of the change in EM or F1, which is predicted to be none."""
+        return special.expit(_on_line(self.answers, ratings.risk))
+
+    def errors(self, ratings: Ratings) -> PerPair:
+        """The square of a typical error of the log-probability's prediction."""
+        return np.exp(2 * _on_line(self.gold, ratings.doubt))
+
+
+#: From DistilBERT's exact grid: see `docs/estimates.md`.
+USUAL = Calibration(answers=(-2.1, 1.9), gold=(-0.9, 1.05))
+
+
+def fitted(ratings: Ratings, change: PerPair, gold_change: PerPair) -> Calibration:
+    """The changes are NaN where a pair was not decoded.
+
+    Pairs were drawn by their ratings alone, so a regression on those needs no weights.
+    """
+    size, error = np.abs(change), np.abs(gold_change - ratings.prediction)
+
+    def logistic(height: PerDecoded, seen: PerDecoded) -> tuple[PerDecoded, PerDecoded]:
+        return np.logaddexp(0, height) - seen * height, special.expit(height) - seen
+
+    def lognormal(height: PerDecoded, seen: PerDecoded) -> tuple[PerDecoded, PerDecoded]:
+        off = height - np.log(np.maximum(seen, _LEAST))
+        return off**2 / 2, off
+
+    return Calibration(
+        _regression(logistic, ratings.risk, size, USUAL.answers),
+        _regression(lognormal, ratings.doubt, error, USUAL.gold),
+    )
+
+
+def _on_line(line: Line, rating: np.ndarray) -> np.ndarray:
+    return line[0] + line[1] * np.log(np.maximum(rating, _LEAST, dtype=float))
+
+
+def _regression(loss: Callable[..., tuple], rating: PerPair, seen: PerPair, usual: Line) -> Line:
+    """`loss` gives each pair's negative log-likelihood, and its derivative by the line's height."""
+    known = np.isfinite(seen) & (rating > _LEAST)
+    terms = np.stack([np.ones(known.sum()), _on_line((0, 1), rating[known])])
+
+    def cost(line: np.ndarray) -> tuple[float, np.ndarray]:
+        losses, slopes = loss(line @ terms, seen[known])
+        pull = _FIRMNESS * (line - usual)
+        return losses.sum() + pull @ (line - usual) / 2, terms @ slopes + pull
+
+    found = optimize.minimize(cost, usual, jac=True, bounds=[(-30, 30), (0, 4)]).x
+    # Rounded, so that hosts and restarts that differ in their last digits draw the same pairs.
+    return round(float(found[0]), 2), round(float(found[1]), 2)

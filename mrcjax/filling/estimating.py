@@ -1,0 +1,103 @@
+"""The steps of an estimated sweep: screen, decode a pilot, fit the draw to it, decode the rest.
+
+No pair's chance depends on its own draw: the pilot's rest on the screen alone, and the others' on
+the screen and the pilot. So the estimates are unbiased, however the fit turns out.
+"""
+
+import functools
+import logging
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from mrcjax import devices
+from mrcjax.estimator.advice import advice
+from mrcjax.estimator.calibration import USUAL, Calibration, fitted
+from mrcjax.estimator.ratings import Ratings
+from mrcjax.estimator.sampling import Costs, Sampling
+from mrcjax.filling.decoding import Probabilities, decode_piece
+from mrcjax.filling.scheduler import PILOT, SURVEYED, Scheduler
+from mrcjax.filling.shares import own_share, work_through
+from mrcjax.progress import Meter, Progress
+from mrcjax.prompts.windows import Window
+from mrcjax.store import writer
+from mrcjax.store.parquet_files import RATINGS
+from mrcjax.store.pieces import Piece
+from mrcjax.store.run import METRICS, Run
+
+_log = logging.getLogger(__name__)
+
+
+def estimate(
+    scheduler: Scheduler, run: Run, pending: Mapping[str, float], progress: Progress
+) -> None:
+    """`pending` has each piece's seconds. Hosts share every step, and the folder keeps it."""
+    ratings = _survey(scheduler, run, progress)
+    windows = scheduler.task.windows(scheduler.examples[:SURVEYED])
+    costs = Costs(scheduler.pool.flops(windows), scheduler.rater.flops(windows).sum())
+    in_pilot = {name: run.pieces[name].examples.start < PILOT for name in pending}
+    pilot, rest = (
+        own_share({name: pending[name] for name in pending if in_pilot[name] == first})
+        for first in (True, False)
+    )
+    meter = Meter("Decoding", sum(pilot.values()) + sum(rest.values()), progress)
+
+    def decode(own: Mapping[str, float], sampling: Sampling) -> None:
+        chances = functools.partial(_chances, scheduler, run, sampling)
+        work_through(own, functools.partial(decode_piece, scheduler, run, chances), meter)
+
+    decode(pilot, Sampling.meeting(run.budget, USUAL, ratings, costs))
+    devices.wait_for_hosts("piloted")
+    calibration = _calibration(run, ratings)
+    if devices.is_first_host() and (said := advice(run.budget, calibration, ratings, costs)):
+        _log.warning("%s", said)
+    decode(rest, Sampling.meeting(run.budget, calibration, ratings, costs))
+
+
+def _survey(scheduler: Scheduler, run: Run, progress: Progress) -> Ratings:
+    """The ratings of the first examples, on which the budget is shared out."""
+    blocks = {name: each for name, each in run.blocks.items() if each.examples.start < SURVEYED}
+    if scheduler.rater.is_useful:
+        missing = [name for name in blocks if run.read_ratings(name) is None]
+        own = own_share({name: scheduler.screen_seconds(blocks[name]) for name in missing})
+        devices.wait_for_hosts("listed the screen")
+        if own:
+            meter = Meter("Screening", sum(own.values()), progress)
+            work_through(own, functools.partial(_ratings, scheduler, run), meter)
+        devices.wait_for_hosts("screened")
+    found = run.ratings(RATINGS.names[2:], SURVEYED)
+    return Ratings(**{name: matrix.T for name, matrix in found.items()})
+
+
+def _ratings(
+    scheduler: Scheduler, run: Run, name: str, advance: Callable[[float], None]
+) -> Ratings:
+    """A block's, under all of the run's conditions. It is screened only once."""
+    block = run.blocks[name]
+    if (stored := run.read_ratings(name)) is None:
+        examples = scheduler.examples[block.examples.start : block.examples.stop]
+        found = scheduler.rater.screen(scheduler.task.windows(examples), advance)
+        stored = {field: each[:, block.conditions] for field, each in vars(found).items()}
+        if scheduler.rater.is_useful:
+            writer.write_ratings(run, name, [each.id for each in examples], stored)
+    wide = np.full((len(stored), len(block.examples), len(run.conditions)), np.nan, np.float32)
+    wide[..., block.conditions] = list(stored.values())
+    return Ratings(*wide)
+
+
+def _chances(
+    scheduler: Scheduler,
+    run: Run,
+    sampling: Sampling,
+    piece: Piece,
+    windows: Sequence[Sequence[Window]],
+) -> Probabilities:
+    ratings = _ratings(scheduler, run, run.block_name(piece), lambda _: None)
+    return sampling.probabilities(ratings, scheduler.pool.flops(windows))
+
+
+def _calibration(run: Run, ratings: Ratings) -> Calibration:
+    found = run.matrices(METRICS, PILOT)
+    with np.errstate(invalid="ignore"):
+        em, f1, gold = ((found[name] - found[name][0]).T for name in METRICS)
+    return fitted(ratings[:PILOT], np.maximum(abs(em), abs(f1)), gold)

@@ -1,0 +1,83 @@
+"""The two measurements of a pruning: the screen's ranking, and exact scores. Hosts share both."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+from jaxtyping import Float
+
+from mrcjax import devices
+from mrcjax.data.examples import Example
+from mrcjax.engine.evaluation import baseline_rows
+from mrcjax.engine.pool import DevicePool
+from mrcjax.engine.task import Task
+from mrcjax.errors import InputError
+from mrcjax.estimator.ratings import Rater
+from mrcjax.estimator.screen import LONGEST
+from mrcjax.progress import Meter, Progress
+from mrcjax.pruning.cells import Cell, hiding, without
+from mrcjax.pruning.rounds import Rounds, key
+from mrcjax.settings import Effort
+from mrcjax.zones.conditions import BASELINE
+
+
+@dataclasses.dataclass(frozen=True)
+class Measurer:
+    """Measures only what `rounds` lacks, and keeps it there."""
+
+    task: Task
+    rounds: Rounds
+    effort: Effort
+    progress: Progress
+
+    def ranking(
+        self, removed: Sequence[Cell], left: Sequence[Cell], probes: Sequence[Example]
+    ) -> list[Cell]:
+        """The cells that are left, least useful first."""
+        if key(removed) not in self.rounds.rankings:
+            order = np.argsort(self._uses(removed, left, probes), kind="stable")
+            self.rounds.rankings[key(removed)] = [left[at] for at in order]
+            self.rounds.save()
+        return self.rounds.rankings[key(removed)]
+
+    def scores(
+        self, removed: Sequence[Cell], examples: Sequence[Example]
+    ) -> Float[np.ndarray, "em_and_f1 example"]:
+        known = self.rounds.scores[key(removed)]
+        if missing := [each for each in examples if each.id not in known]:
+            rows = baseline_rows(self._without(removed), missing, self.effort, self.progress)
+            known |= {row["id"]: (row["em"], row["f1"]) for row in rows}
+            self.rounds.save()
+        return self.known_scores(removed, examples)
+
+    def known_scores(
+        self, removed: Sequence[Cell], examples: Sequence[Example]
+    ) -> Float[np.ndarray, "em_and_f1 example"]:
+        """NaN for those that were not measured."""
+        known = self.rounds.scores[key(removed)]
+        return np.reshape([known.get(each.id, (np.nan, np.nan)) for each in examples], (-1, 2)).T
+
+    def _without(self, removed: Sequence[Cell]) -> Task:
+        return dataclasses.replace(self.task, model=without(self.task.model, removed))
+
+    def _uses(
+        self, removed: Sequence[Cell], left: Sequence[Cell], probes: Sequence[Example]
+    ) -> Float[np.ndarray, " cell"]:
+        """What the gold answer may lose. Gains count for nothing, or noise would rank the cells.
+
+        Where no window holds a gold answer, the risk to the model's own stands in.
+        """
+        task, windows = self._without(removed), self.task.windows(probes)
+        if not (windows := [own for own in windows if max(map(len, own)) <= LONGEST]):
+            raise InputError(f"Pruning needs some prompts of {LONGEST} tokens or fewer.")
+        has_gold = any(each.gold for own in windows for each in own)
+        conditions = [hiding(str(each), [each], task.model.anatomy) for each in left]
+        uses = np.zeros(len(left) + 1)
+        if own := windows[jax.process_index() :: jax.process_count()]:
+            with DevicePool(task, [BASELINE, *conditions], self.effort) as pool:
+                advance = Meter("Ranking", 1, self.progress).part(1)
+                found = Rater(pool, gold_only=has_gold).screen(own, advance)
+            losses = np.maximum(-found.prediction, 0) + found.doubt if has_gold else found.risk
+            uses = np.nansum(losses, 0)
+        return devices.gather_from_hosts(uses).sum(0)[1:]
