@@ -24,6 +24,8 @@ class Expected(NamedTuple):
     total: PerCondition
     #: |Σe| ÷ Σ|e|.
     uncancelled: PerCondition
+    #: Σ|e| ÷ what the condition's drawn pairs stand for: above 1 if luck gave it few.
+    shortfall: PerCondition
 
 
 def allowance(
@@ -47,12 +49,16 @@ def allowance(
     variance = own.sum() + unit**2 * assumed * (assumed + 1)
 
     # A condition's share is that of the undrawn pairs or of the seen errors, whichever is more.
-    undrawn, uncancelled = expected or (skipped, 1)
+    undrawn, uncancelled, shortfall = expected or (skipped, 1, 1)
     seen = np.bincount(where[1], size * counts, conditions)
     share = np.maximum(undrawn / (undrawn.sum() or 1), seen / max(seen.sum(), unit))
     share[skipped == 0] = 0
     # Its variance is bounded by the square of its undrawn total: the error if it misses them all.
     foreseen = np.minimum(share * variance, (share * undrawn_total * uncancelled) ** 2)
+    # Too few draws understate the variance, and leave out what a ratio estimator would add.
+    short = np.maximum(shortfall, 1)
+    left_out = np.bincount(where[1], weighted[where] * (1 - p), conditions) * (short - 1)
+    foreseen = np.maximum(foreseen, own * short**2 + left_out**2)
     seeds = np.maximum((~np.isnan(probability)).any(2).sum(0), 1)
     step = 1 + assumed
     if len(size):
@@ -73,7 +79,9 @@ def predicted_allowance(
     errors = (weighted * probability)[drawn].astype(np.float64)
     terms = np.stack([np.ones(len(errors)), doubt[drawn], abs(prediction[drawn])])
     a, b, c = _gamma_regression(terms, abs(errors))
-    agreement = _agreement(np.sign(errors), np.nonzero(drawn)[1])
+    conditions, odds = np.nonzero(drawn)[1], 1 / probability[drawn] - 1
+    agreement = _agreement(np.sign(errors), conditions)
+    stood_for = np.bincount(conditions, (a, b, c) @ terms * odds, weighted.shape[1])
 
     undrawn = (probability == 0) & ~np.isnan(weighted)
     count, doubts, squares, sizes, net = (
@@ -83,7 +91,8 @@ def predicted_allowance(
     total = a * count + b * doubts + c * sizes
     left = a * count + b * np.sqrt(agreement * doubts**2 + (1 - agreement) * squares) + c * abs(net)
     unseen, rated = np.zeros(len(total)), ~np.isnan(total)
-    expected = Expected(total[rated], (left / total.clip(np.finfo(float).tiny))[rated])
+    ratios = left / total.clip(_LEAST_SIZE), total / stood_for.clip(_LEAST_SIZE)
+    expected = Expected(*(each[rated] for each in (total, *ratios)))
     for own, known in ((rated, expected), (~rated, None)):
         unseen[own] = allowance(weighted[:, own], probability[:, own], False, known)[0]
     return unseen
