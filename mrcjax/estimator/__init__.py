@@ -1,1 +1,1 @@
-"""Which pairs an estimated sweep decodes: the gradient screen, and the draw."""
+"""The gradient screen, and which pairs an estimated sweep decodes."""
