@@ -55,6 +55,8 @@ PRUNING = FolderKind(
     (
         *("model", "rounds.parquet", "heads.json", "cells.json", "pruned-conditions.json"),
         *("curve.csv", "curve.png", "map.png"),
+        # Those of format 1, which are still read.
+        *("rounds", "held-out"),
     ),
     format=2,
     free=("prune.max_drop",),

@@ -58,7 +58,8 @@ def allowance(
     # Too few draws understate the variance, and leave out what a ratio estimator would add.
     short = np.maximum(shortfall, 1)
     left_out = np.bincount(where[1], weighted[where] * (1 - p), conditions) * (short - 1)
-    foreseen = np.maximum(foreseen, own * short**2 + left_out**2)
+    unlucky = np.minimum(own * short**2 + left_out**2, own + (seen * short) ** 2)
+    foreseen = np.maximum(foreseen, unlucky)
     seeds = np.maximum((~np.isnan(probability)).any(2).sum(0), 1)
     step = 1 + assumed
     if len(size):

@@ -24,12 +24,10 @@ def summarize_forecast(dry: Sweep, intervals: Mapping[str, float]) -> Iterator[A
     assert dry.forecast
     yield from _size_and_time(dry.results, dry.forecast)
     if (dry.folder / "run.json").exists():
-        yield from _questions_needed(dry, intervals or _USUAL_INTERVALS)
-    elif intervals:
-        raise InputError(
-            f"--interval goes by the answers in a folder, and {dry.folder} has none. "
-            "Sweep a few questions into an --out folder first, such as --limit 50."
-        )
+        try:
+            yield from _questions_needed(dry, intervals or _USUAL_INTERVALS)
+        except InputError as error:
+            yield f"The folder cannot tell how many questions an interval would take: {error}"
     yield f"Folder: {dry.folder}"
 
 
@@ -63,9 +61,10 @@ def _questions_needed(dry: Sweep, intervals: Mapping[str, float]) -> Iterator[An
             table.add_row(
                 _TITLES[metric], f"±{interval:g}", f"±{np.median(now[known]):.2g}", *counts
             )
-    if table.rows:
-        yield ""
-        yield table
+    if not table.rows:
+        raise InputError("too few of its answers have changed, or are decoded yet.")
+    yield ""
+    yield table
 
 
 def _rounded_up(count: float) -> str:

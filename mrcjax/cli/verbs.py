@@ -23,6 +23,7 @@ from mrcjax.data.metrics import metric_for, score_predictions
 from mrcjax.data.named_spans import BUILT_IN
 from mrcjax.data.predictions import load_predictions
 from mrcjax.errors import CheckFailed, InputError
+from mrcjax.files import as_path
 from mrcjax.tpu.chips import TpuSlice
 from mrcjax.values import checked
 
@@ -110,6 +111,11 @@ def _model(config: Config) -> "Model":
 
 def _sweep(config: Config, terminal: Terminal) -> None:
     spec, intervals = sweep_spec(config.sweep), wanted_intervals(config.sweep)
+    if intervals and not (config.out and (as_path(config.out) / "run.json").exists()):
+        raise InputError(
+            "--interval goes by the answers in an --out folder, and this command has none. "
+            "Sweep a few questions into one first, such as with --limit 50."
+        )
     data = _data(config, config.data)
     described = _described(config)
 
@@ -225,7 +231,8 @@ def _prune(config: Config, terminal: Terminal) -> None:
     from mrcjax.cli.summaries import summarize_pruning
     from mrcjax.jobs.pruning import prune_heads
 
-    pruned = config.call(prune_heads, _model(config), data, progress=terminal.progress)
+    model, zones = _model(config), config.prune_zones
+    pruned = config.call(prune_heads, model, data, zones=zones, progress=terminal.progress)
     terminal.show(*summarize_pruning(pruned))
 
 

@@ -60,10 +60,7 @@ class SweepChoice:
     layers: _Indices = option(None, "--layers LIST", "only these layers, from 0: 0,1,4-7")
     heads: _Indices = option(None, "--heads LIST", "only these heads, from 0")
     zones: tuple[str, ...] | None = option(
-        None,
-        "--zones LIST",
-        "which zones: p2q,question:distractor",
-        "sweep study explain plan prune",
+        None, "--zones LIST", "which zones: p2q,question:distractor"
     )
     window: Positive[int] | None = option(None, "--window N", "N neighbouring layers at a time")
     op: tuple[str, ...] | None = option(None, "--op LIST", _OPERATIONS)
@@ -157,6 +154,10 @@ class Options(Checked):
     report: ReportChoice = option(ReportChoice(), verbs="report study")
     explain: ExplainChoice = option(ExplainChoice(), verbs="explain")
     prune: Pruning = option(Pruning(), verbs="prune", keyword="pruning")
+    #: Apart from `sweep.zones`, since one file may serve both verbs.
+    prune_zones: tuple[str, ...] | None = option(
+        None, "--zones LIST", "remove these zones head by head, not whole heads", "prune"
+    )
     hosts: Hosts = option(Hosts(), verbs="sweep confirm train evaluate study explain prune check")
 
 

@@ -1,5 +1,7 @@
 """Whether a budget is enough for a model, going by its pilot."""
 
+import shlex
+
 import numpy as np
 
 from mrcjax.estimator.calibration import Calibration
@@ -13,7 +15,9 @@ _BUDGETS = (0.0625, 0.125, 0.1875, 0.25, 0.375, 0.5, 0.75)
 _NEARLY_ALL = 0.8
 
 
-def advice(budget: float, calibration: Calibration, ratings: Ratings, costs: Costs) -> str | None:
+def advice(
+    budget: float, calibration: Calibration, ratings: Ratings, costs: Costs, folder: str
+) -> str | None:
     if np.isnan(ratings.risk).all():
         return None
     widths, share = foresee(budget, calibration, ratings, costs)
@@ -30,7 +34,7 @@ def advice(budget: float, calibration: Calibration, ratings: Ratings, costs: Cos
     return (
         f"A budget of {budget:g} is too small for this model: going by the pilot, the error of "
         f"{metric} will be {widths[metric]:.1f} times the exact sweep's. --budget {enough:g} "
-        "would do, and on this folder it reuses all that is decoded."
+        f"would do, and with --out {shlex.quote(folder)} it reuses all that is decoded."
     )
 
 

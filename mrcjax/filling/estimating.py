@@ -37,8 +37,8 @@ def estimate(
     costs = Costs(scheduler.pool.flops(windows), scheduler.rater.flops(windows).sum())
     in_pilot = {name: run.pieces[name].examples.start < PILOT for name in pending}
     pilot, rest = (
-        own_share({name: pending[name] for name in pending if in_pilot[name] == first})
-        for first in (True, False)
+        own_share({name: pending[name] for name in pending if in_pilot[name] == is_pilot})
+        for is_pilot in (True, False)
     )
     meter = Meter("Decoding", sum(pilot.values()) + sum(rest.values()), progress)
 
@@ -49,7 +49,8 @@ def estimate(
     decode(pilot, Sampling.meeting(run.budget, USUAL, ratings, costs))
     devices.wait_for_hosts("piloted")
     calibration = _calibration(run, ratings)
-    if devices.is_first_host() and (said := advice(run.budget, calibration, ratings, costs)):
+    said = advice(run.budget, calibration, ratings, costs, str(run.folder))
+    if said and devices.is_first_host():
         _log.warning("%s", said)
     decode(rest, Sampling.meeting(run.budget, calibration, ratings, costs))
 
@@ -72,7 +73,7 @@ def _survey(scheduler: Scheduler, run: Run, progress: Progress) -> Ratings:
 def _ratings(
     scheduler: Scheduler, run: Run, name: str, advance: Callable[[float], None]
 ) -> Ratings:
-    """A block's, under all of the run's conditions. It is screened only once."""
+    """A block's, under all of the run's conditions. The folder keeps them."""
     block = run.blocks[name]
     if (stored := run.read_ratings(name)) is None:
         examples = scheduler.examples[block.examples.start : block.examples.stop]

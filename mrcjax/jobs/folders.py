@@ -1,5 +1,6 @@
 """A job's folder: its name, and the record by which it belongs to one training or pruning."""
 
+import logging
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -13,6 +14,8 @@ from mrcjax.identity import differences, digest
 from mrcjax.outputs import TRAINING, FolderKind, check_output
 from mrcjax.provenance import describe_software
 from mrcjax.values import checked
+
+_log = logging.getLogger(__name__)
 
 
 def job_folder(out: PathLike | None, words: Iterable[str], job: Any) -> epath.Path:
@@ -56,9 +59,21 @@ def holds_job(folder: epath.Path, kind: FolderKind, identity: Mapping[str, Any])
 def claim_folder(
     folder: epath.Path, kind: FolderKind, identity: Mapping[str, Any], **notes: Any
 ) -> None:
-    holds_job(folder, kind, identity)
+    """The free fields describe the results, so they keep their values until `record_job`."""
+    if holds_job(folder, kind, identity):
+        stored = read_identity(folder / kind.records[0], kind)
+        kept = {name: stored.get(name, identity[name]) for name in kind.free}
+        if changed := differences({**identity, **kept}, identity):
+            _log.info("The results in %s will be replaced: %s.", folder, changed)
+        identity = {**identity, **kept}
     devices.wait_for_hosts("checked")
+    record_job(folder, kind, identity, **notes)
+    devices.wait_for_hosts("claimed")
+
+
+def record_job(
+    folder: epath.Path, kind: FolderKind, identity: Mapping[str, Any], **notes: Any
+) -> None:
     if devices.is_first_host():
         record = {"format": kind.format, **notes, "identity": identity, **describe_software()}
         write_json(folder / kind.records[0], record)
-    devices.wait_for_hosts("claimed")

@@ -19,7 +19,7 @@ from mrcjax.errors import InputError
 from mrcjax.files import PathLike, find_paths, write_json, write_whole
 from mrcjax.identity import digest, flatten
 from mrcjax.jobs.assumptions import state_assumptions
-from mrcjax.jobs.folders import claim_folder, holds_job, job_folder
+from mrcjax.jobs.folders import claim_folder, holds_job, job_folder, record_job
 from mrcjax.models.loading import ModelSource, as_model
 from mrcjax.models.model import Model, save_model
 from mrcjax.outputs import PRUNING
@@ -94,7 +94,9 @@ def prune_heads(
     rounds = choose(measurer, guiding, names, pruning)
     curve = held_out_curve(measurer, held_out, names, rounds, pruning)
     known.save()
-    return _save(whole, names, rounds[-1], curve, folder)
+    pruned = _save(whole, names, rounds[-1], curve, folder)
+    record_job(folder, PRUNING, identity, model=whole.name, data=dataset.name)
+    return pruned
 
 
 def _split(data: Dataset, limit: int | None, seed: int, share: float) -> tuple[Dataset, Dataset]:

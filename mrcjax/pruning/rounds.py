@@ -4,6 +4,7 @@ So a stopped search goes on, and one with another `max_drop` reuses the rounds t
 """
 
 import collections
+import json
 from collections.abc import Iterable
 
 import numpy as np
@@ -19,6 +20,7 @@ from mrcjax.store.parquet_files import notes_of, read_table, write_table
 from mrcjax.store.run import Run, open_run
 from mrcjax.store.writer import pending_pieces
 from mrcjax.zones.conditions import Condition
+from mrcjax.zones.operations import HIDE
 
 FILE = "rounds.parquet"
 _SCHEMA = pa.schema({"removed": "string", "id": "string", "em": "double", "f1": "double"})
@@ -39,6 +41,15 @@ class Rounds:
         for each in (*others, folder):
             self._read_format_1(each)
             self._read(each / FILE)
+        if devices.host_count() > 1:
+            self._adopt_the_first_hosts()
+
+    def _adopt_the_first_hosts(self) -> None:
+        """Hosts that knew different things would wait for each other in different steps."""
+        own = json.dumps([self.rankings, self.scores]) if devices.is_first_host() else "[]"
+        rankings, scores = json.loads(devices.gather_texts(own)[0])
+        self.rankings = {k: [Cell(*each) for each in cells] for k, cells in rankings.items()}
+        self.scores = collections.defaultdict(dict, scores)
 
     def save(self) -> None:
         if devices.is_first_host():
@@ -58,9 +69,10 @@ class Rounds:
         """There, each measurement is a run folder, and a round ranks its heads exactly."""
         for glob in ("rounds/*/trials/run.json", "held-out/run.json"):
             for run in (open_run(each.parent) for each in find_paths(folder, glob)):
-                keys = {each.name: key(_heads(each)) for each in run.conditions}
+                keys = {e.name: key(_heads(e)) for e in run.conditions if _removes_heads(e)}
                 for row in run.answers().itertuples():
-                    self.scores[keys[row.condition]][row.id] = row.em, row.f1
+                    if row.condition in keys:
+                        self.scores[keys[row.condition]][row.id] = row.em, row.f1
         every: set[Cell] = set()
         records = find_paths(folder, "rounds/*/heads/run.json")
         for record in sorted(records, key=lambda each: int(each.parent.parent.name)):
@@ -68,6 +80,14 @@ class Rounds:
                 ranked = _ranking(run)
                 every |= set(ranked)
                 self.rankings[key(every - set(ranked))] = ranked
+
+
+def _removes_heads(condition: Condition) -> bool:
+    """As a pruning's own conditions do. A user may have added others to its run folders."""
+    return all(
+        part.zone.name == "head" and part.operation == HIDE and part.layers and part.heads
+        for part in condition.parts
+    )
 
 
 def _heads(condition: Condition) -> list[Cell]:

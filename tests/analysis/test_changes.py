@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from mrcjax.analysis.undrawn import predicted_allowance
 from tests.analysis.simulation import SCREENS, World, analyse, covered, sampled, screened
 
 
@@ -49,3 +50,11 @@ def test_one_strong_condition_among_idle_ones_is_covered_when_the_screen_misses_
         found = analyse(changes, np.arange(300), "em", probability)
         hits.append(found.low[0] <= -0.3 <= found.high[0])
     assert np.mean(hits) >= 0.93
+
+
+def test_draws_that_were_all_but_certain_do_not_blow_up_the_allowance():
+    probability = np.tile([1 - 1e-6] * 10 + [0] * 10, (1, 4, 1))
+    errors, doubt = 0.1 * (probability > 0), np.ones(probability.shape)
+    unseen = predicted_allowance(errors, probability, 0 * doubt, doubt)
+    # Ten undrawn errors of 0.1 add up to 1 at most.
+    assert (unseen <= 1.1).all() and (unseen > 0).all()

@@ -255,3 +255,12 @@ def test_a_report_takes_slices_and_another_threshold(cli, tiny_folder, tmp_path)
     assert ended.status == 0, ended.err
     assert (tmp_path / "figures/slices.csv").exists()
     assert (pd.read_csv(tmp_path / "figures/results.csv").abstained == 100).all()
+
+
+def test_prune_takes_its_zones_from_its_flag_and_not_from_a_files_sweep(cli, tiny_folder, tmp_path):
+    (tmp_path / "both.py").write_text('def get_config(): return {"sweep": {"zones": "p2q"}}')
+    words = "prune", "--model", tiny_folder, "--limit", 8, "--max-drop", 100, "--config", "both.py"
+    words += ("--config.prune.round_share=0.9",)
+    assert cli(*words, "--out", "heads").status == 0
+    assert cli(*words, "--out", "cells", "--zones", "p2q").status == 0
+    assert (tmp_path / "heads/heads.json").exists() and (tmp_path / "cells/cells.json").exists()

@@ -173,10 +173,11 @@ def test_the_pilot_finds_another_models_lines():
 
 def test_advice_names_a_budget_that_would_do_and_is_silent_at_that_one():
     unsure = made_up(spread=0.5, shift=-1)
-    budget = float(re.search(r"too small.*--budget (\S+)", advice(0.125, USUAL, *unsure))[1])
-    assert 0.125 < budget < 1 and advice(budget, USUAL, *unsure) is None
-    assert advice(0.125, USUAL, *made_up()) is None
-    assert "Leave out --budget" in advice(0.125, USUAL, *made_up(conditions=6))
+    said = advice(0.125, USUAL, *unsure, "my run")
+    budget = float(re.search(r"too small.*--budget (\S+).*--out 'my run'", said)[1])
+    assert 0.125 < budget < 1 and advice(budget, USUAL, *unsure, "run") is None
+    assert advice(0.125, USUAL, *made_up(), "run") is None
+    assert "Leave out --budget" in advice(0.125, USUAL, *made_up(conditions=6), "run")
 
 
 def test_the_advice_reaches_the_user(sweep, caplog):

@@ -160,3 +160,17 @@ def test_only_the_heads_that_a_models_mask_names_are_already_off(tiny_model, key
     _, condition = list_conditions([{"zone": "head", key: [[1, 1]]}], tiny_model.anatomy)
     left = [each[:2] for each in remaining(tiny_model.adding_mask(condition), ["p2q"])]
     assert ((1, 1) not in left, (0, 1) in left) == (is_off, is_off)
+
+
+def test_the_record_keeps_the_max_drop_of_the_results_until_they_are_replaced(
+    prune, monkeypatch, caplog
+):
+    record, looser = prune().folder / "prune.json", dataclasses.replace(PRUNING, max_drop=9)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(job, "held_out_curve", lambda *_: 1 / 0)
+        prune(pruning=looser)
+    assert json.loads(record.read_text())["identity"]["prune.max_drop"] == 0.5
+    with caplog.at_level("INFO", "mrcjax"):
+        prune(pruning=looser)
+    assert json.loads(record.read_text())["identity"]["prune.max_drop"] == 9
+    assert "will be replaced" in caplog.text
