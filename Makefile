@@ -5,7 +5,7 @@ VENV ?= .venv
 .PHONY: demo test
 
 demo: $(VENV)/.installed
-	$(VENV)/bin/python -m mrcjax.decode_sweep
+	$(VENV)/bin/python -m mrcjax.decode_sweep --sweep zones,layers
 
 test: $(VENV)/.installed
 	$(VENV)/bin/python -m pytest -q -n 2 --ignore tests/reference

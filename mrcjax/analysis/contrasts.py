@@ -44,7 +44,10 @@ def compare(first: Runs, second: Runs, *, trust_ids: bool = False) -> pd.DataFra
     Questions are paired by id. Ids that only number the rows must come with the same texts,
     unless `trust_ids` says that one file translates the other.
     """
-    one, other = _only_group(first), _only_group(second)
+    return group_comparison(_only_group(first), _only_group(second), trust_ids)
+
+
+def group_comparison(one: RunGroup, other: RunGroup, trust_ids: bool = False) -> pd.DataFrame:
     ids = same_questions(one, other, trust_ids)
     if disputed := disputed_names([*one.runs, *other.runs]):
         _log.warning(

@@ -36,6 +36,8 @@ class RunGroup:
     conditions: list[Condition]
     #: From its folder's path, where another group has the same short labels.
     place: str = ""
+    #: A user's, in place of the one that its labels give.
+    given_name: str = ""
 
     @property
     def subject(self) -> str:
@@ -51,7 +53,7 @@ class RunGroup:
     def name(self) -> str:
         """No two groups that were found together have the same."""
         trained = f", trained without {self.header.labels.mask}" * self.is_masked
-        return self.subject + trained + f" ({self.place})" * bool(self.place)
+        return self.given_name or self.subject + trained + f" ({self.place})" * bool(self.place)
 
     @property
     def columns(self) -> dict[str, Label]:
@@ -165,6 +167,25 @@ def group_runs(runs: Runs, threshold: float | None = None) -> list[RunGroup]:
         else group
         for group, name in zip(groups, names, strict=True)
     ]
+
+
+def renamed(groups: Sequence[RunGroup], runs: Runs, names: Sequence[str] | str) -> list[RunGroup]:
+    """There is a name for each of `runs` as they were given, and each must hold one group."""
+    given = [runs] if isinstance(runs, str | os.PathLike) else list(runs)
+    names = [each.strip() for each in names.split(",")] if isinstance(names, str) else names
+    if len(names) != len(given) or not all(names):
+        raise InputError(f"Give one name for each of the {len(given)} folders, not {list(names)}.")
+    chosen: dict[RunGroup, str] = {}
+    for folder, name in zip(given, names, strict=True):
+        paths = {run.folder.resolve() for run in find_runs([folder])}
+        held = [each for each in groups if paths & {run.folder.resolve() for run in each.runs}]
+        if len(held) > 1:
+            raise InputError(f"{folder} holds {len(held)} groups of runs. Name each one's folder.")
+        if chosen.setdefault(held[0], name) != name:
+            raise InputError(f"{chosen[held[0]]!r} and {name!r} are pooled, so give both one name.")
+    if len(set(chosen.values())) < len(chosen):
+        raise InputError(f"Runs that are not pooled need different names, not {list(names)}.")
+    return [dataclasses.replace(each, given_name=chosen[each]) for each in groups]
 
 
 def _place(group: RunGroup, namesakes: Sequence[RunGroup]) -> str:

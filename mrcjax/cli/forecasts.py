@@ -1,6 +1,5 @@
 """A dry run, drawn for the terminal."""
 
-import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -13,7 +12,7 @@ from mrcjax.cli.drawing import duration, new_table
 from mrcjax.errors import InputError, printable
 from mrcjax.filling.forecast import Forecast
 from mrcjax.jobs.sweeping import Sweep
-from mrcjax.pages.wording import counted
+from mrcjax.pages.wording import counted, rounded_up
 
 _NAMED_AT_EACH_END = 10
 _USUAL_INTERVALS = {"f1": 1.0, "gold_logprob": 0.01}
@@ -57,7 +56,7 @@ def _questions_needed(dry: Sweep, intervals: Mapping[str, float]) -> Iterator[An
     for metric, interval in intervals.items() if done else ():
         now, questions = needed(sample, interval, metric)[:, 1:]
         if (known := ~np.isnan(questions)).any():
-            counts = (_rounded_up(each(questions[known])) for each in (np.median, np.max))
+            counts = (rounded_up(each(questions[known])) for each in (np.median, np.max))
             table.add_row(
                 _TITLES[metric], f"±{interval:g}", f"±{np.median(now[known]):.2g}", *counts
             )
@@ -65,9 +64,3 @@ def _questions_needed(dry: Sweep, intervals: Mapping[str, float]) -> Iterator[An
         raise InputError("too few of its answers have changed, or are decoded yet.")
     yield ""
     yield table
-
-
-def _rounded_up(count: float) -> str:
-    """To two digits, which is all that a small run can tell."""
-    unit = 10 ** max(len(str(int(count))) - 2, 0)
-    return f"{max(math.ceil(count / unit) * unit, 2):,}"

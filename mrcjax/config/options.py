@@ -96,6 +96,10 @@ class StudyChoice:
 class ReportChoice:
     figures: str | None = option(None, "--figures FOLDER", "also save PDF, PNG, CSV and LaTeX")
     paper: bool = option(False, "--paper", "lay those out and number them as the paper does")
+    title: Verbatim | None = option(None, "--title TEXT", "of the page")
+    names: str | tuple[str, ...] | None = option(
+        None, "--names LIST", "for the runs, one for each folder: BERT,RoBERTa", "report"
+    )
     by: str | None = option(None, "--by NAMES", "also slice by length, answerable or a data field")
     threshold: float | None = option(
         None, "--threshold X", 'by how much "no answer" must win, with no decoding', "report"

@@ -26,7 +26,7 @@ _SIGNATURES = {
 _FIGURE_NAMES = (
     r"(results|question_types|slices)\.csv|(%s|baselines)\.(csv|tex)|"
     r"(%s|correlations|conditions|joint|no_answer|operations|controls|layers|windows|heads|grid|"
-    r"each_head|ranks|question_types|slices|cumulative|attention)"
+    r"each_head|ranks|difference|question_types|slices|cumulative|attention)"
     r"(_.+)?_(em|f1|gold_logprob)(_(un)?answerable)?\.(csv|tex|pdf|png)"
 )
 _PAPER_NAMES = "table1", "table[23]|figure[3-7]"

@@ -77,9 +77,18 @@ def number(value: float, digits: int, signed: bool = False) -> str:
 def brief(value: float, metric: Measure) -> str:
     """A change in as few characters as a heat map's cell holds."""
     size = abs(value)
-    digits = 0 if size >= 9.95 else 1 if size >= 0.995 or metric.digits == 1 else 2
+    if metric.digits == 1:
+        digits = 0 if size >= 9.95 else 1 if size >= 0.095 else 2
+    else:
+        digits = 0 if size >= 9.95 else 1 if size >= 0.995 else 2 if size >= 0.0095 else 3
     text = number(value, digits, signed=True)
-    return "0" if text.startswith("0") else text.replace("0.", ".") if digits == 2 else text
+    return "0" if text.startswith("0") else text.replace("0.", ".") if digits > 1 else text
+
+
+def rounded_up(count: float) -> str:
+    """A number of questions to two digits, which is all that a small run can tell."""
+    unit = 10 ** max(len(str(int(count))) - 2, 0)
+    return f"{max(math.ceil(count / unit) * unit, 2):,}"
 
 
 def counted(count: int, noun: str) -> str:

@@ -4,6 +4,7 @@ from unittest import mock
 
 from mrcjax.pages.report.findings import findings
 from mrcjax.pages.report.page import Report
+from mrcjax.pages.wording import MEASURES
 from mrcjax.zones.anatomy import Anatomy
 from mrcjax.zones.zones import PAIR_ZONES, TEMPLATE_ZONES
 from tests.analysis import synthetic
@@ -26,5 +27,6 @@ def write_run(folder, *arguments, prompt=None, spans=(), **others):
         )
 
 
-def findings_of(run):
-    return " ".join(findings(Report.of(run).analysed[0]))
+def findings_of(run, metric="em"):
+    (measure,) = (each for each in MEASURES if each.key == metric)
+    return " ".join(findings(Report.of(run).analysed[0], measure))

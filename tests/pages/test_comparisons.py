@@ -8,7 +8,7 @@ import pytest
 
 from mrcjax import analysis
 from mrcjax.pages.report.page import Report, render, write_report
-from mrcjax.pages.report.tabular import to_frame, to_latex
+from mrcjax.pages.tabular import to_frame, to_latex
 from mrcjax.pages.wording import number
 from tests.analysis.synthetic import made_up_examples, write_no_answer, write_synthetic
 from tests.pages.reported import findings_of, write_run
@@ -83,7 +83,7 @@ def test_a_table_counts_the_questions_that_have_a_conditions_span(tmp_path):
 
 def test_opposite_effects_on_the_two_kinds_of_question_are_told_apart(tmp_path):
     run = write_no_answer(tmp_path, ["p2q", "q2p"], 600, lean=[0, 3, -3])
-    results, text = analysis.results(run).set_index("condition"), findings_of(run)
+    results, text = analysis.results(run).set_index("condition"), findings_of(run, "f1")
     loss, gain = -results.f1_answerable_delta["p2q"], results.f1_unanswerable_delta["p2q"]
     assert (
         f"largest loss on answerable questions is from “p2q”: {number(loss, 1)} points of F1"

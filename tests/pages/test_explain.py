@@ -192,7 +192,7 @@ def test_a_generated_answer_is_marked_where_it_was_written_and_not_in_the_passag
 def test_a_notebook_gets_the_page_in_a_sandbox():
     explained = made_up(question='Is "this" <b>bold</b>?')
     frame = re.fullmatch(r'<iframe ([^>]*) srcdoc="([^"<]*)"></iframe>', explained._repr_html_())
-    assert 'sandbox="allow-scripts"' in frame[1]
+    assert 'sandbox="allow-scripts allow-downloads"' in frame[1]
     assert html.unescape(frame[2]) == explained.html
 
 

@@ -1,9 +1,12 @@
 import numpy as np
+import pytest
+from matplotlib.colors import LinearSegmentedColormap
 
 from mrcjax.analysis import results
 from mrcjax.pages.curves import save_curve
 from mrcjax.pages.report.export import named_figures
 from mrcjax.pages.report.figures import draw
+from mrcjax.pages.report.heatmaps import COLOURS
 from mrcjax.pages.report.page import Report, write_report
 from mrcjax.pages.wording import MEASURES
 from tests.analysis.synthetic import write_synthetic
@@ -30,9 +33,18 @@ def test_the_papers_layout_has_layers_as_rows_from_1_and_all_first(tmp_path):
         "P2",
     ]
     deltas = results(run)[1:].pivot(index="layers", columns="zone", values="em_delta")
-    mesh = axes.collections[0]
-    np.testing.assert_allclose(mesh.get_array(), deltas[["all", "q2", "q2p", "p2q", "p2"]])
-    assert mesh.norm(0) == 0.5
+    deltas = deltas[["all", "q2", "q2p", "p2q", "p2"]].to_numpy()
+    expected = LinearSegmentedColormap.from_list("", COLOURS, 255)((deltas + 10) / 20)
+    np.testing.assert_allclose(axes.collections[0].get_array(), expected[..., :3])
+
+
+@pytest.mark.parametrize(("gained", "end"), [(0, 2), (1, 2), (3, 4)])
+def test_the_papers_scale_ends_at_2_unless_a_gain_is_larger(tmp_path, gained, end):
+    em = np.zeros((16, 100))
+    em[1, :gained] = 1
+    run = write_synthetic(tmp_path, "layers", 100, em=em)
+    (panels,) = (each.panels for each in Report.of(run).maps if each.kind == "layers")
+    assert draw(panels, MEASURES[0], paper=True).axes[-1].get_xlim() == (-10, end)
 
 
 def test_a_studys_layer_maps_are_numbered_by_what_they_compare(tmp_path):
@@ -46,6 +58,8 @@ def test_a_studys_layer_maps_are_numbered_by_what_they_compare(tmp_path):
         "figure3": ["bert on squad"],
         "figure6": ["bert on squad", "bert on hard"],
         "figure7": ["bert on squad", "albert on squad"],
+        "difference_albert-on-squad": ["albert on squad minus bert on squad"],
+        "difference_bert-on-hard": ["bert on hard minus bert on squad"],
     }
 
 
@@ -58,4 +72,4 @@ def test_groups_whose_names_differ_only_in_signs_get_files_of_their_own(tmp_path
     for index, model in enumerate(["a+b", "a-b", "c"]):
         write_synthetic(tmp_path / str(index), "each_head", 8, model=model)
     names = [name for name, _ in named_figures(Report.of(tmp_path).maps, paper=False)]
-    assert len(set(names)) == 3 and names[2] == "each_head_c-on-made-up"
+    assert len(set(names)) == len(names) and names[2] == "each_head_c-on-made-up"

@@ -17,7 +17,9 @@ def test_the_largest_loss_is_named_with_its_own_figures(tmp_path):
 
 def test_nothing_is_claimed_where_the_intervals_say_nothing(tmp_path):
     run = write_synthetic(tmp_path, "layers", 12, rate=lambda each: 0.1 * bool(each.parts))
-    assert findings_of(run) == "On 12 questions, no condition's effect stands out from chance."
+    text = findings_of(run)
+    assert text.startswith("On 12 questions, no change in EM stands out from chance.")
+    assert "costs" not in text and "is not ruled out" in text and "questions would show it" in text
 
 
 def test_an_effect_is_called_small_only_when_the_sample_shows_it(tmp_path):
@@ -39,8 +41,28 @@ def test_a_train_time_mask_is_set_against_the_unmasked_model(tmp_path):
     assert sentence.startswith("Training without p2 (the passage attending to itself) costs 50.0")
 
 
-def test_where_em_shows_nothing_a_finer_metric_speaks_and_says_so(tmp_path):
+def test_where_em_shows_nothing_the_findings_point_to_the_metrics_that_do(tmp_path):
     report = Report.of(write_synthetic(tmp_path, ["p2q"], 200))
     report.analysed[0].rows[1]["em_significant"] = False
-    first, second = findings(report.analysed[0])
-    assert first == "No change in EM is clear, but F1 shows some." and "points of F1" in second
+    first, *others = findings(report.analysed[0])
+    assert first.endswith("Other metrics show some: 1 in F1 and 1 in gold log-probability.")
+    assert "of F1" not in " ".join(others)
+
+
+def test_the_zone_that_is_needed_is_set_against_the_one_that_is_not(tmp_path):
+    rates = {"p2q": 0.9, "q2p": 0, "all": 1}
+
+    def rate(condition):
+        return sum(rates.get(part.zone.name, 0.3) for part in condition.parts)
+
+    text = findings_of(write_synthetic(tmp_path / "many", "zones", 400, rate=rate))
+    assert text.startswith("Hiding p2q") and "Without p2q the model fails" in text
+    assert "Without q2p it hardly suffers" in text
+    assert "hardly" not in findings_of(write_synthetic(tmp_path / "few", "zones", 12, rate=rate))
+
+
+def test_an_unstarted_run_is_not_said_to_rest_on_0_questions(tmp_path):
+    run = write_synthetic(tmp_path, "zones", 8)
+    for file in (tmp_path / "answers").iterdir():
+        file.unlink()
+    assert findings_of(run) == "No question is finished yet."

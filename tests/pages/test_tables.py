@@ -3,7 +3,7 @@ import pytest
 
 from mrcjax.analysis import results
 from mrcjax.pages.report.page import Report
-from mrcjax.pages.report.tabular import to_frame, to_latex
+from mrcjax.pages.tabular import to_frame, to_latex
 from tests.analysis.synthetic import write_synthetic
 
 
@@ -58,7 +58,8 @@ def test_latex_escapes_names_and_has_even_rows(tmp_path):
     run = write_synthetic(tmp_path, [{"name": r"50% of \x_&", "zone": "p2q", "layers": [0, 1]}])
     latex = to_latex(table_of(run, "conditions"))
     assert r"50\% of \textbackslash{}x\_\&" in latex and latex.isascii()
-    rows = [line for line in latex.splitlines() if line.endswith(r"\\") and "multicol" not in line]
+    assert r"\label{tab:conditions-em}" in latex and "$n = 120$" in latex
+    rows = [line for line in latex.splitlines() if r"\\" in line and "multicol" not in line]
     assert [row.count(" & ") for row in rows] == [2, 2, 2]
 
 

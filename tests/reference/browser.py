@@ -1,4 +1,4 @@
-"""Headless Chromium for the tests of the pages. Import both fixtures to use `open_page`."""
+"""Headless Chromium for the tests of the pages. Import `browser` beside `open_page`."""
 
 import shutil
 
@@ -23,16 +23,28 @@ def open_page(browser):
     context = browser.new_context(offline=True)
     faults = []
 
-    def open_file(path, width=1400, height=900):
+    def open_file(path, width=1400, height=900, fragment=""):
         address = path.resolve().as_uri()
         page = context.new_page()
         page.set_viewport_size({"width": width, "height": height})
         page.on("pageerror", lambda error: faults.append(str(error)))
         page.on("console", lambda line: line.type == "error" and faults.append(line.text))
-        page.on("request", lambda asked: asked.url != address and faults.append(asked.url))
-        page.goto(address)
+        page.on("request", lambda to: to.url.startswith(address) or faults.append(to.url))
+        page.goto(address + fragment)
         return page
 
     yield open_file
     context.close()
     assert not faults
+
+
+@pytest.fixture(params=[1400, 390], ids=["wide", "phone"])
+def width(request):
+    return request.param
+
+
+def saved(page, menu, kind):
+    """The bytes of the file that a menu's button hands over."""
+    with page.expect_download() as download:
+        page.locator(f'{menu}:visible [value="{kind}"]').first.click()
+    return download.value.path().read_bytes()

@@ -1,12 +1,16 @@
 """The page of `explain` in a real browser."""
 
+import io
+from xml.etree import ElementTree
+
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
 from mrcjax import Role, explain
 from mrcjax.zones.anatomy import Anatomy
 from tests.pages.explained import generated, made_up, point, token_at
-from tests.reference.browser import browser, open_page  # noqa: F401
+from tests.reference.browser import browser, open_page, saved, width  # noqa: F401
 
 # ruff: noqa: F811 (pytest finds the imported fixtures by their names)
 
@@ -40,6 +44,9 @@ def hover_cell(page, row, column, rows, columns):
     """The map's labels take 66 pixels at the top and on the left."""
     side = page.locator("#map").bounding_box()["width"] - 66
     place = {"x": 66 + (column + 0.5) * side / columns, "y": 66 + (row + 0.5) * side / rows}
+    # A scroll puts the tooltip away, so the first of these only brings the cell into view.
+    page.hover("#map", position=place)
+    page.evaluate("new Promise(requestAnimationFrame)")
     page.hover("#map", position=place)
     return page.inner_text("#tooltip")
 
@@ -221,6 +228,85 @@ def test_a_full_window_of_a_base_model_stays_small_and_responsive(show):
         settled(page)
         assert 0 < seconds_worked(tools) - began < 1
     assert "The strongest 1,500 of" in page.inner_text("#lines-note")
+
+
+def selected(page):
+    """The head as the map, the thumbnails, the lines and the matrix each name it."""
+    settled(page)
+    thumbnail = page.get_attribute('#overview [aria-pressed="true"]', "aria-label")
+    titles = "#map-title", "#lines-title", '#pooling [value="selected"]'
+    return {name.lower() for name in (thumbnail, *map(page.text_content, titles))}
+
+
+def test_every_part_shows_the_head_and_word_that_were_chosen_in_any(show, explained, width):
+    page = show(explained, width=width)
+    page.click('[aria-label="Layer 1, head 0"]')
+    assert selected(page) == {"layer 1, head 0"}
+    page.click("#links-p2q button")
+    assert selected(page) == {"layer 2, head 1"}
+    assert page.locator("#matrix .selected").all_inner_texts() == ["Where", "desk"]
+    page.click('#layer [value="0"]')
+    assert selected(page) == {"layer 0, head 1"}
+    page.click('#pooling [value="strongest"]')
+    settled(page).click("#matrix canvas", position={"x": 5.5 * 24, "y": 12})
+    assert selected(page) == {"layer 2, head 1"} and page.inner_text("#from .focused") == "desk"
+    assert page.locator("#links tr.selected").count() == 1
+
+
+def test_a_link_to_a_repeated_word_opens_on_that_mention(show, width):
+    explained = made_up(passage="A desk. " + "Rain fell. " * 60 + "My desk is by the armchair.")
+    second = token_at(explained, "desk is", Role.PASSAGE)
+    point(explained, 2, 1, second, token_at(explained, "Where", Role.QUESTION))
+    page = show(explained, width=width)
+    page.click("#links-p2q button")
+    assert settled(page).get_attribute("#from .focused", "data-word") == str(second)
+    expect(page.locator("#from .focused")).to_be_in_viewport()
+
+
+def test_a_long_passages_map_marks_the_answer_and_zooms_until_tokens_have_labels(show, width):
+    page = show(made_up(passage="Rain fell. " * 60 + "On the armchair."), width=width)
+    yellow = """canvas => {
+      const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+      return data.some((red, at) => at % 4 === 0 && red === 255 && data[at + 1] === 213);
+    }"""
+    assert page.locator("#map").evaluate(yellow)
+    page.click("#zoom-in")
+    assert hover_cell(settled(page), 999, 999, 1001, 1001).startswith("[SEP] → [SEP]")
+    assert not hover_cell(page, 1, 1, 1001, 1001).startswith("[CLS]")
+    while page.is_enabled("#zoom-out"):
+        settled(page).click("#zoom-out")
+        settled(page)
+
+
+def test_all_text_has_a_contrast_of_4_5_on_white(show, width):
+    page = show(made_up(passage="Rain fell. " * 60 + "On the armchair.", length=64), width=width)
+    page.check("#tokens-special")
+    colours = settled(page).eval_on_selector_all(
+        "#passage span, .column div, .note, small",
+        "nodes => nodes.map((node) => getComputedStyle(node).color.match(/\\d+/g).map(Number))",
+    )
+    linear = ((pd.DataFrame(colours) / 255 + 0.055) / 1.055) ** 2.4
+    assert (1.05 / (linear @ [0.2126, 0.7152, 0.0722] + 0.05)).min() >= 4.5
+
+
+def test_the_thumbnails_are_one_tab_stop_that_the_arrows_move_within(show, explained, width):
+    page = show(explained, width=width)
+    page.focus('#overview [tabindex="0"]')
+    for key in ("ArrowDown", "ArrowRight", "Enter"):
+        page.keyboard.press(key)
+    assert selected(page) == {"layer 1, head 1"}
+    page.keyboard.press("Tab")
+    assert page.locator("#overview :focus").count() == 0
+
+
+def test_its_figures_and_tables_can_be_saved(show, explained, width):
+    page = show(explained, width=width)
+    for figure in ("by-layer", "words", "overview", "enlarged", "token-lines"):
+        drawing = ElementTree.fromstring(saved(page, f'[data-figure="{figure}"]', "svg"))
+        assert drawing[0].text == "made-up: Where is the pencil?" and len(drawing.find("{*}g")) > 3
+    answers = pd.read_csv(io.BytesIO(saved(page, '[data-table="answers"]', "csv")))
+    assert answers["probability of the original"].equals(explained.answers.baseline_probability)
+    assert "probability" in page.locator("#conditions thead th").last.inner_text()
 
 
 def test_a_real_model_with_byte_tokens_finds_the_pen_and_shows_words_as_written(show):

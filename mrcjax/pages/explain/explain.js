@@ -1,7 +1,5 @@
 // What the parts of the page share, and the grid of answers by zone and layer.
-"use strict";
 
-const data = JSON.parse(document.getElementById("data").textContent);
 const find = (selector) => document.querySelector(selector);
 const findAll = (selector) => [...document.querySelectorAll(selector)];
 const tooltip = find("#tooltip");
@@ -20,25 +18,48 @@ function written(text, inQuestion = false) {
 
 const percent = (share) => (isNaN(share) ? "–" : `${(100 * share).toFixed(1)}%`);
 const weightText = (weight) => (weight > 0 && weight < 0.0005 ? "< 0.001" : weight.toFixed(3));
-const range = (count) => Array.from({ length: count }, (_, at) => at);
-
-// `depth` runs from −1 (blue) to 1 (red).
-function channels(depth) {
-  const place = ((depth + 1) / 2) * (data.colours.length - 1);
-  const below = Math.min(Math.floor(place), data.colours.length - 2);
-  return [1, 3, 5].map((at) => {
-    const [from, to] = [below, below + 1].map((stop) => parseInt(data.colours[stop].slice(at, at + 2), 16));
-    return Math.round(from + (to - from) * (place - below));
-  });
-}
 
 const BLUES = range(256).map((step) => channels(-step / 255));
 const blue = (weight, highest) => `rgb(${BLUES[highest ? Math.round(255 * Math.sqrt(weight / highest)) : 0]})`;
 
 function showScale(node, highest) {
-  const ramp = element("span", { className: "ramp" });
-  ramp.style.background = `linear-gradient(90deg, ${range(33).map((step) => blue(step, 32))})`;
-  node.replaceChildren("0", ramp, weightText(highest));
+  node.replaceChildren("0", ramp((along) => blue(along, 1)), weightText(highest));
+}
+
+// The one head, numbered through all layers, and the one word that every part of the page shows.
+// A word is its first token, on the side that attends or that is attended to. A link adds a target.
+const selection = { head: data.opening ?? null, word: null, side: "from", target: null };
+const onSelect = (show) => document.addEventListener("selection", ({ detail }) => show(detail));
+
+function select(change) {
+  Object.assign(selection, "word" in change ? { side: "from", target: null } : {}, change);
+  document.dispatchEvent(new CustomEvent("selection", { detail: change }));
+}
+
+// Wraps a drawing that waits for data. It is told when a later call has overtaken it.
+function latestOnly(node, draw) {
+  let latest = 0;
+  return async () => {
+    const turn = ++latest;
+    node.setAttribute("aria-busy", true);
+    await draw(() => turn !== latest);
+    if (turn === latest) node.setAttribute("aria-busy", false);
+  };
+}
+
+const nameOf = (head) => `layer ${Math.floor(head / data.links.heads)}, head ${head % data.links.heads}`;
+
+// Makes a grid one stop for the Tab key. The arrow keys move within it.
+function asOneTabStop(nodes, columns) {
+  nodes.forEach((node, at) => {
+    node.tabIndex = at ? -1 : 0;
+    node.addEventListener("focus", () => nodes.forEach((each) => (each.tabIndex = each === node ? 0 : -1)));
+    node.addEventListener("keydown", (event) => {
+      const next = nodes[at + { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns }[event.key]];
+      if (next) event.preventDefault();
+      next?.focus();
+    });
+  });
 }
 
 // Gives a canvas the screen's resolution. Drawing is then in CSS pixels.
@@ -89,5 +110,7 @@ function paintAnswer(cell) {
 }
 
 findAll("#by-layer td").forEach(paintAnswer);
+asOneTabStop(findAll("#by-layer td"), findAll("#by-layer thead th").length - 1);
+document.addEventListener("scroll", () => document.activeElement.matches("#by-layer td") || hideTip(), { capture: true, passive: true });
 const marked = find("#passage mark");
 if (marked) marked.parentNode.scrollTop = marked.offsetTop - marked.parentNode.clientHeight / 2;

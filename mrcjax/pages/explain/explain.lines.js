@@ -11,8 +11,10 @@
   const headColour = (head) => PALETTE[head % PALETTE.length];
   // A focus is a side and a word's first token. One that is pointed at goes before one that is held.
   const chosen = { layer: Math.floor(data.opening / data.heads), heads: new Set([data.opening % data.heads]), held: null, pointed: null };
+  const headAt = (layer, head) => layer * data.heads + head;
   const focus = () => chosen.pointed ?? chosen.held;
   const inFocus = (side, at) => focus()?.side === side && tokens[at].first === focus().word;
+  const isTarget = (side, at) => side === "to" && tokens[at].first === selection.target;
   let [shown, lines, follow] = [[], [], false];
 
   function eachCell(maps, visit) {
@@ -43,7 +45,7 @@
 
   const update = latestOnly(find("#lines"), async (overtaken) => {
     showChoice();
-    const maps = await Promise.all([...chosen.heads].map(async (head) => [head, await codesOf(chosen.layer * data.heads + head)]));
+    const maps = await Promise.all([...chosen.heads].map(async (head) => [head, await codesOf(headAt(chosen.layer, head))]));
     if (overtaken()) return;
     const { found, total } = strongestLines(maps);
     lines = found;
@@ -71,10 +73,11 @@
     }
   }
 
-  // Scrolls both ends of the strongest line into view.
+  // Scrolls both ends of the selected link into view, or else those of the strongest line.
   function reveal() {
-    for (const [side, column] of lines.length ? Object.entries(columns) : []) {
-      const place = shown.indexOf(lines[0][side]) * ROW;
+    const line = lines.find(({ to }) => tokens[to].first === selection.target) ?? lines[0];
+    for (const [side, column] of line ? Object.entries(columns) : []) {
+      const place = shown.indexOf(line[side]) * ROW;
       const isVisible = place >= column.scrollTop && place + ROW <= column.scrollTop + column.clientHeight;
       if (!isVisible) column.scrollTop = place - column.clientHeight / 2;
     }
@@ -101,9 +104,10 @@
   function showChoice() {
     press(layerButtons, (_, layer) => layer === chosen.layer);
     press(headButtons, (_, head) => chosen.heads.has(head));
+    find("#lines-title").textContent = `Layer ${chosen.layer}, ${chosen.heads.size === 1 ? "head" : "heads"} ${[...chosen.heads].sort((a, b) => a - b).join(", ") || "none"}`;
     wordChoice.value = chosen.held?.word ?? "";
     for (const [side, column] of Object.entries(columns)) {
-      shown.forEach((token, at) => column.children[at].classList.toggle("focused", inFocus(side, token)));
+      shown.forEach((token, at) => column.children[at].classList.toggle("focused", inFocus(side, token) || isTarget(side, token)));
     }
   }
 
@@ -115,6 +119,12 @@
     return row;
   }
 
+  // A word that occurs again is told apart by the one before it.
+  function optionFor(at, words) {
+    const [{ word }, before] = [tokens[at], tokens[words[words.indexOf(at) - 1]]];
+    return before && words.some((other) => other !== at && tokens[other].word === word) ? `${word} (after “${before.word}”)` : word;
+  }
+
   function listTokens() {
     [shown, lines] = [shownTokens(toggles), []];
     if (!shown.includes(chosen.held?.word)) chosen.held = null;
@@ -122,7 +132,7 @@
     for (const column of Object.values(columns)) column.replaceChildren(...shown.map(tokenRow));
     const group = (label, belongs) => {
       const words = shown.filter((at) => tokens[at].first === at && belongs(tokens[at]));
-      return words.length ? [element("optgroup", { label }, ...words.map((at) => new Option(tokens[at].word, at)))] : [];
+      return words.length ? [element("optgroup", { label }, ...words.map((at) => new Option(optionFor(at, words), at)))] : [];
     };
     const texts = ["question", "passage", "response"].flatMap((name) => group(name, hasRole(name)));
     const others = [...group("template", inTemplate), ...group("special", (token) => isSpecial(token) && !inText(token))];
@@ -143,30 +153,31 @@
     column.addEventListener("click", (event) => {
       const clicked = under(event);
       const isHeld = chosen.held?.side === side && chosen.held.word === clicked?.word;
-      if (clicked) choose({ held: isHeld ? null : clicked, pointed: null });
+      if (clicked) select(isHeld ? { word: null } : clicked);
     });
     column.addEventListener("scroll", draw);
   }
-  layerButtons.forEach((button, layer) => button.addEventListener("click", () => choose({ layer })));
+  layerButtons.forEach((button, layer) => button.addEventListener("click", () => {
+    select({ head: headAt(layer, selection.head % data.heads), keepsOthers: true });
+  }));
   headButtons.forEach((button, head) => {
     button.style.setProperty("--head", headColour(head));
     button.addEventListener("click", () => {
       if (!chosen.heads.delete(head)) chosen.heads.add(head);
-      update();
+      // The other parts show one head: the last that was added.
+      if (chosen.heads.size) select({ head: headAt(chosen.layer, [...chosen.heads].at(-1)), keepsOthers: true });
+      else update();
     });
   });
   find("#all-heads").addEventListener("click", () => choose({ heads: new Set(range(data.heads)) }));
   find("#no-heads").addEventListener("click", () => choose({ heads: new Set() }));
-  wordChoice.addEventListener("change", () => choose({ held: wordChoice.value ? { side: "from", word: Number(wordChoice.value) } : null }));
+  wordChoice.addEventListener("change", () => select({ word: wordChoice.value ? Number(wordChoice.value) : null }));
   for (const toggle of toggles) toggle.addEventListener("change", listTokens);
-  for (const button of findAll("#links [data-layer]")) {
-    button.addEventListener("click", () => {
-      const { layer, head, side, start } = button.dataset;
-      const word = tokens.find((token) => token.start[side] === Number(start)).first;
-      choose({ layer: Number(layer), heads: new Set([Number(head)]), held: { side: "from", word } });
-      find("#tokens").scrollIntoView();
-    });
-  }
+  onSelect((change) => {
+    const { head, word, side } = selection;
+    const heads = "head" in change && !change.keepsOthers ? { heads: new Set([head % data.heads]) } : {};
+    choose({ ...heads, layer: Math.floor(head / data.heads), held: shown.includes(word) ? { side, word } : null, pointed: null });
+  });
   listTokens();
   // The question or the response starts in view on the left, and the answer on the right.
   if (data.causal) columns.from.scrollTop = columns.from.scrollHeight;

@@ -20,22 +20,7 @@ function codesOf(head) {
 }
 
 async function unpack(base64) {
-  const text = atob(base64);
-  const bytes = new Uint8Array(text.length);
-  for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
-  const stream = new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"));
-  return new Uint8Array(await new Response(stream).arrayBuffer());
-}
-
-// Wraps a drawing that waits for data. It is told when a later call has overtaken it.
-function latestOnly(node, draw) {
-  let latest = 0;
-  return async () => {
-    const turn = ++latest;
-    node.setAttribute("aria-busy", true);
-    await draw(() => turn !== latest);
-    if (turn === latest) node.setAttribute("aria-busy", false);
-  };
+  return new Uint8Array(await (await inflated(base64)).arrayBuffer());
 }
 
 {
@@ -46,11 +31,31 @@ function latestOnly(node, draw) {
   const [thumbnails, zoneButtons, toggles] = [findAll("#overview button"), findAll("#zones button"), togglesOf("maps")];
   const [special] = toggles;
   const style = getComputedStyle(document.body);
-  const chosen = { head: data.opening, zone: null };
+  // A zoomed map shows `span` tokens each way, around the token in `middle`.
+  const chosen = { zone: null, span: null, middle: [0, 0] };
+  const [FEWEST_SHOWN, ANSWER_COLOUR] = [12, "#ffd54d"];
   let drawn = null;
 
   // In a long window a special token would be thinner than the outlines, though it draws most attention.
   const widened = (shown) => shown.flatMap((at) => Array(isSpecial(tokens[at]) ? Math.max(1, Math.floor(shown.length / 64)) : 1).fill(at));
+
+  function zoomed(shown, axis) {
+    if (!chosen.span) return widened(shown);
+    const nearest = shown.findLastIndex((at) => at <= chosen.middle[axis]);
+    const first = Math.max(0, Math.min(nearest - Math.floor(chosen.span / 2), shown.length - chosen.span));
+    return shown.slice(first, first + chosen.span);
+  }
+
+  // The answer is marked beside both axes, and the selected word across the map.
+  function mark(context, { rows, columns, left, top, width, height }) {
+    const [across, down] = [width / columns.length, height / rows.length];
+    const [from, to] = selection.side === "from" ? [selection.word, selection.target] : [null, selection.word];
+    Object.assign(context, { fillStyle: ANSWER_COLOUR, strokeStyle: style.getPropertyValue("--ink"), lineWidth: 1 });
+    for (const [y, tall] of runs(rows, (token) => token.answer)) context.fillRect(left - 4, top + y * down, 4, Math.max(tall * down, 3));
+    for (const [x, wide] of runs(columns, (token) => token.answer)) context.fillRect(left + x * across, top - 4, Math.max(wide * across, 3), 4);
+    for (const [y, tall] of runs(rows, (token) => token.first === from)) context.strokeRect(left, top + y * down, width, tall * down);
+    for (const [x, wide] of runs(columns, (token) => token.first === to)) context.strokeRect(left + x * across, top, wide * across, height);
+  }
 
   // Where several cells share a pixel it takes the highest, so that one strong cell still shows.
   function picture(codes, rows, columns, pixels) {
@@ -134,10 +139,10 @@ function latestOnly(node, draw) {
   }
 
   const drawMap = latestOnly(find("#enlarged"), async (overtaken) => {
-    const codes = await codesOf(chosen.head);
+    const codes = await codesOf(selection.head);
     if (overtaken()) return;
     const within = (axis) => shownTokens(toggles).filter((at) => !chosen.zone || inZone(chosen.zone, axis)(tokens[at]));
-    const [rows, columns, size] = [widened(within(0)), widened(within(1)), canvas.clientWidth];
+    const [rows, columns, size] = [zoomed(within(0), 0), zoomed(within(1), 1), canvas.clientWidth];
     const margin = (shown) => ((size - LABEL_MARGIN) / shown.length >= LABEL_PIXELS ? LABEL_MARGIN : BAND_MARGIN);
     const [left, top] = [margin(rows), margin(columns)];
     drawn = { codes, rows, columns, left, top, width: size - left, height: size - top };
@@ -145,19 +150,22 @@ function latestOnly(node, draw) {
     const context = sharpContext(canvas, size, size);
     showScale(find("#map-scale"), weightOf(paint(context, drawn)));
     outline(context, drawn, chosen.zone ? [chosen.zone] : OUTLINED, 1.5);
+    mark(context, drawn);
     label(context, rows, drawn.height, drawn, false);
     label(context, columns, drawn.width, drawn, true);
     showChoice();
   });
 
   function showChoice() {
-    const title = `Layer ${Math.floor(chosen.head / data.heads)}, head ${chosen.head % data.heads}`;
+    const title = nameOf(selection.head).replace("l", "L");
     find("#map-title").textContent = chosen.zone ? `${title}: ${chosen.zone}` : title;
-    press(thumbnails, (_, at) => at === chosen.head);
+    press(thumbnails, (_, at) => at === selection.head);
+    find("#zoom-in").disabled = (chosen.span ?? tokens.length) <= FEWEST_SHOWN;
+    find("#zoom-out").disabled = !chosen.span;
     press(zoneButtons, (button) => button.value === chosen.zone);
     find("#widened").hidden = ![drawn.rows, drawn.columns].some((shown) => new Set(shown).size < shown.length);
     for (const button of zoneButtons) {
-      button.lastChild.textContent = percent(data.shares[button.value][chosen.head]);
+      button.lastChild.textContent = percent(data.shares[button.value][selection.head]);
       button.disabled = button.value === SPECIAL && !special.checked;
     }
   }
@@ -177,12 +185,17 @@ function latestOnly(node, draw) {
     }
   });
 
-  function describe(x, y) {
+  function cellAt(x, y) {
     if (!drawn) return null;
-    const { codes, rows, columns, left, top, width, height } = drawn;
+    const { rows, columns, left, top, width, height } = drawn;
     const row = rows[Math.floor(((y - top) / height) * rows.length)];
     const column = columns[Math.floor(((x - left) / width) * columns.length)];
-    if (row === undefined || column === undefined || (data.causal && column > row)) return null;
+    return row === undefined || column === undefined || (data.causal && column > row) ? null : [row, column];
+  }
+
+  function describe(x, y) {
+    if (!cellAt(x, y)) return null;
+    const [[row, column], { codes }] = [cellAt(x, y), drawn];
     const [from, to] = [tokens[row], tokens[column]];
     const zone = data.zones.find((each) => inZone(each, 0)(from) && inZone(each, 1)(to)) ?? "no zone";
     const names = [written(from.text, inQuestion(from)), " → ", written(to.text, inQuestion(to))];
@@ -194,7 +207,27 @@ function latestOnly(node, draw) {
     drawMap();
   }
 
-  thumbnails.forEach((button, head) => button.addEventListener("click", () => choose({ head })));
+  // The first step is to where every token has its label.
+  function zoom(factor) {
+    const labelled = Math.max(FEWEST_SHOWN, Math.floor((canvas.clientWidth - LABEL_MARGIN) / 11));
+    const span = chosen.span ? Math.round(chosen.span * factor) : Math.min(labelled, Math.floor(tokens.length / 2));
+    choose({ span: span >= tokens.length ? null : Math.max(span, FEWEST_SHOWN) });
+  }
+
+  const answer = Math.max(tokens.findIndex((token) => token.answer), 0);
+  chosen.middle = [answer, answer];
+  find("#zoom-in").addEventListener("click", () => zoom(1 / 2));
+  find("#zoom-out").addEventListener("click", () => zoom(2));
+  canvas.addEventListener("click", ({ offsetX, offsetY }) => {
+    const cell = cellAt(offsetX, offsetY);
+    if (cell) select({ word: tokens[cell[0]].first, target: tokens[cell[1]].first });
+  });
+  onSelect(({ word }) => {
+    const middle = selection.side === "from" ? [word, selection.target] : [null, word];
+    choose({ middle: middle.map((at, axis) => at ?? chosen.middle[axis]) });
+  });
+  thumbnails.forEach((button, head) => button.addEventListener("click", () => select({ head })));
+  asOneTabStop(thumbnails, data.heads);
   for (const button of zoneButtons) {
     button.addEventListener("click", () => choose({ zone: button.value === chosen.zone ? null : button.value }));
   }

@@ -31,7 +31,9 @@ from mrcjax.pages.explain.maps import (
     zone_sides,
 )
 from mrcjax.pages.explain.stretches import passage_parts, prompt_parts
+from mrcjax.pages.explain.tables import saved_tables
 from mrcjax.pages.report.heatmaps import COLOURS
+from mrcjax.pages.saved_tables import packed_tables
 from mrcjax.pages.templates import page_path, template
 from mrcjax.prompts.windows import Role, Window, has_role
 from mrcjax.zones.anatomy import Anatomy
@@ -96,8 +98,9 @@ class Explanation:
     def _repr_html_(self) -> str:
         # The frame keeps the page's styles and scripts apart from the notebook's.
         return (
-            '<iframe sandbox="allow-scripts" title="mrcjax explain" width="100%" height="820" '
-            f'style="border: 0; resize: vertical" srcdoc="{html.escape(self.html)}"></iframe>'
+            '<iframe sandbox="allow-scripts allow-downloads" title="mrcjax explain" width="100%" '
+            'height="820" style="border: 0; resize: vertical" '
+            f'srcdoc="{html.escape(self.html)}"></iframe>'
         )
 
 
@@ -106,7 +109,9 @@ def _render(explained: Explanation) -> str:
     in_grid = _in_grid(answers)
     question, causal = source_of(window, Role.QUESTION)[0], explained.anatomy.causal
     read = window.offsets[has_role(window.roles, Role.QUESTION)].max()
-    data = {"colours": COLOURS, "links": _link_data(explained)}
+    links = _strongest(explained)
+    files = packed_tables(saved_tables(explained.model, answers, links))
+    data = {"colours": COLOURS, "links": _link_data(explained), "tables": files}
     # With no attention within a text, the question × passage matrix is the whole map.
     if "p2" in explained.anatomy.zones:
         data |= _map_data(explained)
@@ -125,7 +130,7 @@ def _render(explained: Explanation) -> str:
         conditions=answers[~in_grid].to_dict("records"),
         grid=_by_zone_and_layer(answers[in_grid]),
         changes=list(_changes(answers[in_grid])),
-        links=_strongest(explained),
+        links=links,
         data=data,
     )
 
@@ -158,8 +163,16 @@ def _changes(grid: pd.DataFrame) -> Iterator[tuple[str, str]]:
 def _strongest(explained: Explanation) -> dict[str, list[Any]]:
     links = explained.links
     words = links[~links.punctuation & (links.weight > 0)]
+    places = {
+        (noun, word.start): word.tokens.start
+        for noun, role in TEXTS.items()
+        for word in words_of(explained.window, role)
+    }
     return {
-        zone: words[words.zone == zone].head(_LINKS_LISTED).to_dict("records")
+        zone: [
+            row | {"tokens": [places[noun, row[f"{noun}_start"]] for noun in DIRECTIONS[zone]]}
+            for row in words[words.zone == zone].head(_LINKS_LISTED).to_dict("records")
+        ]
         for zone in directions_of(explained.window, explained.anatomy.causal)
     }
 
@@ -172,6 +185,8 @@ def _link_data(explained: Explanation) -> dict[str, Any]:
         data[noun] = [
             {
                 "text": word.text,
+                "token": word.tokens.start,
+                "length": len(word.tokens),
                 "punctuation": word.is_punctuation,
                 "answer": not answer.isdisjoint(word.tokens),
             }

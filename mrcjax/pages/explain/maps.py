@@ -59,18 +59,17 @@ def token_data(window: Window, sides: Sides) -> list[dict[str, Any]]:
     """
     bits = sum(each.astype(int) << place for place, each in enumerate(sides.values()))
     tokens: list[dict[str, Any]] = [
-        {"text": _visible(name), "word": _visible(name), "first": at, "start": {}}
+        {"text": _visible(name), "word": _visible(name), "first": at}
         | {"role": int(role), "sides": np.asarray(bits)[:, at].tolist()}
         for at, (name, role) in enumerate(zip(window.tokens, window.roles, strict=True))
     ]
     # A slot's last token may open the response too. It stays a part of the slot's word.
-    for noun, role in reversed(TEXTS.items()):
+    for role in reversed(TEXTS.values()):
         source, offsets = source_of(window, role)
         for word in words_of(window, role):
             for at in word.tokens:
                 text = _visible(source[slice(*offsets[at])])
                 tokens[at] |= {"text": text, "word": word.text or text, "first": word.tokens.start}
-                tokens[at]["start"][noun] = word.start
     for at in answer_tokens(window):
         tokens[at]["answer"] = True
     return tokens

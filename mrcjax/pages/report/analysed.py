@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mrcjax.analysis.contrasts import group_interactions
-from mrcjax.analysis.groups import RunGroup, Runs, group_runs
+from mrcjax.analysis.groups import RunGroup
 from mrcjax.analysis.paired import group_controls
 from mrcjax.analysis.ranks import group_correlations
 from mrcjax.analysis.results import group_results
@@ -108,11 +108,10 @@ def measures_of(analysed: Sequence[Analysed]) -> list[Measure]:
     return list(dict.fromkeys(metric for each in analysed for metric in each.measures))
 
 
-def analyse(runs: Runs, ways: Mapping[str, SliceBy], threshold: float | None) -> list[Analysed]:
+def analyse(groups: Sequence[RunGroup], ways: Mapping[str, SliceBy]) -> list[Analysed]:
     """The groups that follow a paper come first. `ways` to slice are given by their names."""
     papers = {paper: place for place, paper in enumerate(published.TRAINED)}
-    found = group_runs(runs, threshold)
-    found.sort(key=lambda each: papers.get(_paper(each), len(papers)))
+    found = sorted(groups, key=lambda each: papers.get(_paper(each), len(papers)))
     return [_analyse(index, group, ways) for index, group in enumerate(found)]
 
 

@@ -12,8 +12,8 @@ from mrcjax.pages.report import published
 from mrcjax.pages.report.analysed import Analysed, measures_of
 from mrcjax.pages.report.heatmaps import HeatMap, Panel
 from mrcjax.pages.report.plots import Plot
-from mrcjax.pages.report.tabular import Table, to_frame, to_latex
 from mrcjax.pages.spreadsheet import to_csv
+from mrcjax.pages.tabular import Table, to_frame, to_latex
 from mrcjax.pages.wording import Measure, slug
 
 _PAPER_NAMES = {
@@ -59,8 +59,8 @@ def save_figures(
 
     for name, panels in named_figures(maps, paper):
         for metric in measures_of([panel.owner for panel in panels]):
-            having = [panel for panel in panels if metric in panel.owner.measures]
-            save(name, metric, figure_files(having, metric, paper))
+            if having := [e for e in panels if e.has(metric)]:
+                save(name, metric, figure_files(having, metric, paper))
     drawn = [plot for plot in plots if plot.charts]
     for name, plot in zip(_names([(e.kind, e.owner) for e in drawn]), drawn, strict=True):
         for metric in plot.owner.measures:

@@ -17,8 +17,9 @@ from matplotlib.path import Path
 from matplotlib.textpath import TextPath
 from matplotlib.transforms import Affine2D
 
-from mrcjax.pages.report.heatmaps import COLOURS, Panel, scale_limit
-from mrcjax.pages.report.saving import caveats, saved_forms
+from mrcjax.pages.report.heatmaps import COLOURS, PALE, Panel, scale_limit
+from mrcjax.pages.report.phrases import caveats
+from mrcjax.pages.report.saving import saved_forms
 from mrcjax.pages.wording import ALL_IS_OURS, Measure, brief
 from mrcjax.zones.zones import ZONES
 
@@ -69,8 +70,10 @@ def draw(panels: Sequence[Panel], metric: Measure, paper: bool) -> Figure:
         line, column = divmod(index, columns)
         left = (size[0] - width * columns) / 2 + column * width + margin
         shape = cell * len(panel.across), _CELL_HEIGHT * len(panel.down)
-        _draw_panel(place(left, line * height + _TITLE, *shape), panel, metric, norm)
-    top = max(0, *(cell[f"{metric.key}_delta"] for panel in panels for cell in panel.shown()))
+        _draw_panel(place(left, line * height + _TITLE, *shape), panel, metric, norm, paper)
+    top = max(
+        0, *(cell.get(f"{metric.key}_delta", 0) for panel in panels for cell in panel.shown())
+    )
     bar = place(size[0] / 2 - 1.4, height * lines + 0.04, 2.8, 0.09)
     _draw_bar(bar, ScalarMappable(norm, _COLOURMAP), metric, paper, top)
     figure.text(0.5, 0.06 / size[1], "\n".join(notes), ha="center", size=6, color="#555555")
@@ -113,7 +116,8 @@ def _wrapped(label: str | int) -> str:
 
 
 def _notes(panels: Sequence[Panel], paper: bool) -> list[str]:
-    notes = [f"Bold: significant after correction. Layers and heads count from {int(paper)}."]
+    marks = "Bold: significant after correction." + " Pale: not." * (not paper)
+    notes = [f"{marks} Layers and heads count from {int(paper)}."]
     if paper and any("condition" in panel.axes for panel in panels):
         notes.append("In the names of conditions, they count from 0.")
     if paper and any("all" in panel.down and not panel.owner.causal for panel in panels):
@@ -132,16 +136,18 @@ def _norm(limit: float, linear: bool) -> Normalize:
     return FuncNorm(both_ways, -limit, limit)
 
 
-def _draw_panel(axes: Axes, panel: Panel, metric: Measure, norm: Normalize) -> None:
+def _draw_panel(axes: Axes, panel: Panel, metric: Measure, norm: Normalize, paper: bool) -> None:
     def field(name: str) -> np.ndarray:
         key = f"{metric.key}_{name}"
-        return np.array([[cell[key] if cell else np.nan for cell in line] for line in panel.cells])
+        return np.array([[(cell or {}).get(key, np.nan) for cell in line] for line in panel.cells])
 
     deltas = np.ma.masked_invalid(field("delta"))
-    axes.pcolormesh(deltas, cmap=_COLOURMAP, norm=norm, edgecolors="white", lw=0.5)
+    strength = np.where((field("significant") == 1) | paper, 1, PALE)
+    colours = 1 - strength[..., None] * (1 - _COLOURMAP(norm(deltas)))
+    axes.pcolormesh(colours[..., :3], edgecolors="white", lw=0.5)
     known = ~np.ma.getmaskarray(deltas)
     values, marked = deltas.data[known], field("significant")[known] == 1
-    depth = np.abs(2 * np.asarray(norm(values)) - 1)
+    depth = np.abs(2 * np.asarray(norm(values)) - 1) * strength[known]
     # As outlines in one collection: hundreds of text objects take seconds to draw.
     numbers = PathCollection(
         [_outline(brief(value, metric), bold) for value, bold in zip(values, marked, strict=True)],

@@ -1,15 +1,17 @@
 """The findings in plain sentences. Each rests on an interval; without one, nothing is said."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 
 from mrcjax.pages.actions import HIDING, action_of_parts
 from mrcjax.pages.report.against_controls import control_findings
 from mrcjax.pages.report.analysed import Analysed, ResultRow
+from mrcjax.pages.report.differences import Difference
 from mrcjax.pages.report.layout import CUMULATIVE, Spread
 from mrcjax.pages.report.no_answer import no_answer_findings
+from mrcjax.pages.report.open_questions import idle_zones, nothing_clear, what_would_settle
 from mrcjax.pages.report.phrases import (
-    SMALL,
     UNIONS,
     explained,
     is_small,
@@ -19,6 +21,7 @@ from mrcjax.pages.report.phrases import (
     runners_up,
     single_zones_first,
     size_of,
+    small_amount,
 )
 from mrcjax.pages.report.trained import Ablation
 from mrcjax.pages.report.under_operations import operation_findings
@@ -27,10 +30,13 @@ from mrcjax.pages.wording import (
     Measure,
     counted,
     listed,
+    number,
     numbered,
 )
 from mrcjax.zones.zones import ZONES
 
+#: Losses as a share of the baseline's score.
+_FAILING, _SLIGHT = 1 / 2, 1 / 4
 #: By kind of spread, what is changed and where.
 _FAMILIES = {
     "each_head": ("one head's attention", ""),
@@ -40,33 +46,46 @@ _FAMILIES = {
 }
 
 
-def findings(analysed: Analysed) -> list[str]:
-    """In EM, or in the first metric that shows anything."""
-    split, tested = list(no_answer_findings(analysed)), analysed.tested
+def findings(analysed: Analysed, metric: Measure = MEASURES[0]) -> list[str]:
+    """What matters, then what was not found, and last what would settle it."""
+    if not analysed.rows[0]["n"]:
+        return ["No question is finished yet."]
+    split, tested = list(no_answer_findings(analysed, metric)), analysed.tested
     if not tested:
         return split
-    metric = next((each for each in MEASURES if marked(tested, each)), None)
-    checks = [
-        *operation_findings(analysed, metric or MEASURES[0]),
-        *control_findings(analysed, metric or MEASURES[0]),
+    if math.isnan(analysed.rows[0][metric.key]):
+        return [f"No question has a {metric.name}: no window holds a gold answer."]
+    found = [*_whole(analysed, metric), *_layers(analysed, metric), *_cumulative(analysed, metric)]
+    found += [*_heads(analysed, metric), *_others(analysed, metric), *_gains(tested, metric)]
+    return [
+        *([] if marked(tested, metric) else [nothing_clear(analysed, metric)]),
+        *(*split, *found, *idle_zones(analysed, metric)),
+        *(*operation_findings(analysed, metric), *control_findings(analysed, metric)),
+        *(*_joint(analysed, metric), *what_would_settle(analysed, metric)),
     ]
-    if metric is None:
-        size = counted(analysed.rows[0]["n"], "question")
-        size = f"the {size} taken together" if split else size
-        chance = f"On {size}, no condition's effect stands out from chance."
-        return [chance, *split, *_small(analysed), *checks]
-    sentences = []
-    if metric is not MEASURES[0]:
-        opening = "Over all questions, no" if split else "No"
-        sentences.append(f"{opening} change in EM is clear, but {metric.name} shows some.")
-    sentences += [*_whole(analysed, metric), *_layers(analysed, metric)]
-    sentences += [*_cumulative(analysed, metric), *_small(analysed)]
-    sentences += [*_heads(analysed, metric), *_others(analysed, metric), *_gains(tested, metric)]
-    return [*split, *sentences, *checks, *_joint(analysed, metric)]
 
 
-def ablation_findings(ablation: Ablation) -> list[str]:
-    metric = MEASURES[0]
+def difference_findings(difference: Difference, metric: Measure = MEASURES[0]) -> list[str]:
+    baseline, rows = difference.baseline, list(difference.rows.values())
+    first, second = difference.first.title, difference.second.title
+    sentences = [f"No difference between the baselines' {metric.name} is clear."]
+    if marked([baseline], metric):
+        side = "higher" if baseline[f"{metric.key}_delta"] > 0 else "lower"
+        sentences = [f"At the baseline, {second} is {side} by {size_of(baseline, metric)}."]
+    clear = marked(rows, metric)
+    gains = [row for row in reversed(clear) if row[f"{metric.key}_delta"] > 0]
+    for found, loser in ((losses_of(rows, metric), second), (gains, first)):
+        if found:
+            sentences.append(
+                f"{loser} loses clearly more under {len(found):,} of "
+                f"{counted(len(rows), 'shared condition')}, most of all under "
+                f"“{found[0]['condition']}”: by {size_of(found[0], metric)}."
+            )
+    unclear = f"Under none of {counted(len(rows), 'shared condition')} does one clearly lose more."
+    return sentences + [unclear] * (not clear)
+
+
+def ablation_findings(ablation: Ablation, metric: Measure = MEASURES[0]) -> list[str]:
     rows = [
         {**ablation.differences[each.title], "condition": ablation.label(each)}
         for each in ablation.members
@@ -79,9 +98,10 @@ def ablation_findings(ablation: Ablation) -> list[str]:
             f"Training without {explained(first['condition'])} costs {size_of(first, metric)}."
         )
         sentences.append(opening + runners_up(losses, metric))
-    if small := [row["condition"] for row in rows if is_small(row)]:
+    if small := [row["condition"] for row in rows if is_small(row, metric)]:
         sentences.append(
-            f"Training without {listed(small, 'or')} moves EM by less than {SMALL:.0f} points."
+            f"Training without {listed(small, 'or')} moves {metric.name} by less than "
+            f"{small_amount(metric)}."
         )
     return [*sentences, *_gains(rows, metric, trained=True)]
 
@@ -96,6 +116,28 @@ def _whole(analysed: Analysed, metric: Measure) -> Iterator[str]:
                 what = f"just the {top_k} highest scores of {zone}" if top_k else what
                 cost = f"in every layer costs {size_of(losses[0], metric)}."
                 yield f"{spread.action.doing(what)} {cost}{runners_up(losses, metric, 'zone')}"
+                if not top_k and metric.unit == "points":
+                    yield from _most_and_least(analysed, spread, rows, losses[0], metric)
+
+
+def _most_and_least(
+    analysed: Analysed, spread: Spread, rows: list[ResultRow], worst: ResultRow, metric: Measure
+) -> Iterator[str]:
+    """In the score's own terms. Each word rests on the far end of its interval."""
+    key, baseline = metric.key, analysed.rows[0][metric.key]
+    verb = "Without" if spread.action == HIDING else "After a change to"
+    mildest = max(single_zones_first(rows), key=lambda row: row[f"{key}_delta"])
+
+    def fall(row: ResultRow) -> str:
+        return f"{number(row[key] - row[f'{key}_delta'], 1)} to {number(row[key], 1)}"
+
+    if worst[f"{key}_delta_high"] < -baseline * _FAILING:
+        sentence = f"{verb} {worst['zone']} the model fails: {metric.name} goes from {fall(worst)}."
+        if mildest[f"{key}_delta_low"] > worst[f"{key}_delta_high"]:
+            is_slight = mildest[f"{key}_delta_low"] > -baseline * _SLIGHT
+            how = "hardly suffers" if is_slight else "suffers least"
+            sentence += f" {verb} {mildest['zone']} it {how}: from {fall(mildest)}."
+        yield sentence
 
 
 def _layers(analysed: Analysed, metric: Measure) -> Iterator[str]:
@@ -114,14 +156,19 @@ def _layers(analysed: Analysed, metric: Measure) -> Iterator[str]:
             f"{step}{scope}, the largest loss{single} is from {spread.action.of(zone)} in "
             f"{numbered('layer', part.indices(0))}: {size_of(worst, metric)}."
         )
-        layers: dict[str, list[int]] = {}
-        for (part,) in (row["parts"] for row in losses):
-            layers.setdefault(part.zone.name, []).append(part.indices(0)[0])
         if len(losses) > 1:
-            needs = [f"{zone} in {numbered('layer', each)}" for zone, each in layers.items()]
             clear = "The loss is clear" if spread.width == 1 else "Windows with a clear loss start"
-            sentence += f" {clear} for {'; '.join(needs)}."
+            sentence += f" {clear} for {_by_zone(losses)}."
         yield sentence
+
+
+def _by_zone(rows: Sequence[ResultRow], with_counts: bool = False) -> str:
+    """`p2 in layers 0–2; q2 in layer 4`."""
+    layers: dict[str, list[int]] = {}
+    for (part,) in (row["parts"] for row in rows):
+        layers.setdefault(part.zone.name, []).append(part.indices(0)[0])
+    heads = {zone: f"{counted(len(e), 'head')} of " * with_counts for zone, e in layers.items()}
+    return "; ".join(f"{z} in {heads[z]}{numbered('layer', {*e})}" for z, e in layers.items())
 
 
 def _cumulative(analysed: Analysed, metric: Measure) -> Iterator[str]:
@@ -147,18 +194,6 @@ def _cumulative(analysed: Analysed, metric: Measure) -> Iterator[str]:
             )
 
 
-def _small(analysed: Analysed) -> Iterator[str]:
-    """An interval that lies close around zero is a finding too."""
-    for spread in analysed.layout.of_kind("layers"):
-        rows = rows_in(analysed, [spread])
-        zones = dict.fromkeys(row["zone"] for row in rows)
-        small = [zone for zone in zones if all(is_small(r) for r in rows if r["zone"] == zone)]
-        every_layer = len(rows) == len(zones) * analysed.group.header.model.layers
-        if small and every_layer and not spread.scope:
-            doing = spread.action.doing(listed(small, "or"))
-            yield f"{doing} in any one layer moves EM by less than {SMALL:.0f} points."
-
-
 def _heads(analysed: Analysed, metric: Measure) -> Iterator[str]:
     families: dict[str, list[Spread]] = {}
     for spread in (each for kind in _FAMILIES for each in analysed.layout.of_kind(kind)):
@@ -171,12 +206,15 @@ def _heads(analysed: Analysed, metric: Measure) -> Iterator[str]:
     for doing, spreads in families.items():
         rows = rows_in(analysed, spreads)
         if losses := losses_of(rows, metric):
-            worst = single_zones_first(losses)[0]
+            worst, *_ = single = single_zones_first(losses)
             largest = "largest" if worst is losses[0] else "largest for a single zone"
             yield (
                 f"{doing} brings a clear loss in {len(losses)} of {counted(len(rows), 'case')}. "
                 f"The {largest} is “{worst['condition']}”: {size_of(worst, metric)}."
+                + runners_up(single, metric)
             )
+            if spreads[0].kind == "grid" and len(losses) > 1:
+                yield f"Those clear losses are from {_by_zone(losses, with_counts=True)}."
 
 
 def _others(analysed: Analysed, metric: Measure) -> Iterator[str]:

@@ -5,9 +5,12 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import pandas as pd
+
 from mrcjax.errors import printable
 from mrcjax.pages.actions import CHANGING, HIDING, Action, shared_action
 from mrcjax.pages.report.analysed import Analysed, ResultRow
+from mrcjax.pages.report.differences import Difference
 from mrcjax.pages.report.layout import Place, Spread, zone_order
 from mrcjax.pages.report.sliced import (
     FEWEST_OF_A_SLICE,
@@ -20,6 +23,8 @@ from mrcjax.pages.wording import Measure, counted, ranged
 
 #: From the largest loss to the largest gain, as in the paper: blue below zero, red above.
 COLOURS = ("#134b87", "#3a83bc", "#a3cbe3", "#ffffff", "#f6b79b", "#d35b4b", "#9c1127")
+#: The strength of the colour of a change that may be chance.
+PALE = 0.35
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +43,9 @@ class Panel:
     def shown(self) -> Iterator[ResultRow]:
         return (cell for line in self.cells for cell in line if cell)
 
+    def has(self, metric: Measure) -> bool:
+        return metric in self.owner.measures and f"{metric.key}_delta" in next(self.shown())
+
     def labels_across(self, first: int = 0) -> list[str]:
         """With layers and heads counted from `first`."""
         first *= self.axes[1] != "k"
@@ -52,6 +60,8 @@ class HeatMap:
     owner: Analysed | None = None
     #: What the questions are sliced by, if they are.
     by: str = ""
+    #: In place of its owner's.
+    title: str = ""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,6 +79,11 @@ KINDS = {
     "grid": Kind("Layer by head", "One zone {} in a single head."),
     "each_head": Kind("Whole heads", "A single head's whole attention map {}."),
     "ranks": Kind("Zone by rank", "Only the k-th highest score of a zone {}, in each head."),
+    "difference": Kind(
+        "Runs compared",
+        "The change in one run minus that in another, on the questions that they share, with "
+        "paired intervals. Below zero, the run named first loses more.",
+    ),
     "slices": Kind(
         "Slices",
         f"The same changes on parts of the data. The largest {MOST_SLICES_DRAWN} slices are drawn, "
@@ -83,13 +98,14 @@ KINDS = {
 _ACROSS = {"layers": "layer", "windows": "layer", "heads": "head", "ranks": "k"}
 
 
-def heat_maps(analysed: Sequence[Analysed]) -> list[HeatMap]:
+def heat_maps(analysed: Sequence[Analysed], compared: Sequence[Difference]) -> list[HeatMap]:
     """In the order of `KINDS`."""
     several = sum(each.has_sweep for each in analysed) > 1
     maps = [HeatMap(kind, list(_panels(analysed, kind, several))) for kind in _ACROSS]
     for each in analysed:
         maps += [HeatMap(kind, list(_panels([each], kind)), each) for kind in ("grid", "each_head")]
         maps += [HeatMap(e.kind, list(_by_slice(each, e)), each, e.by) for e in each.slicings]
+    maps += [HeatMap("difference", list(_compared(e)), e.second, title=e.title) for e in compared]
     filled = [each for each in maps if each.panels]
     return sorted(filled, key=lambda each: list(KINDS).index(each.kind))
 
@@ -108,6 +124,22 @@ def _panels(analysed: Sequence[Analysed], kind: str, titled: bool = False) -> It
         title = ", ".join(filter(None, [each.title * titled, spread.detail, hidden]))
         cells = {place: each.rows[row] for place, row in _in_order(spread)}
         yield _panel(title, each, axes, cells, spread)
+
+
+def _compared(difference: Difference) -> Iterator[Panel]:
+    """Laid out as the second group's own maps are, with all else in one column."""
+    owner, rows, placed = difference.second, difference.rows, set[int]()
+    for spread in owner.layout.of_kind(*_ACROSS, "grid", "each_head"):
+        if cells := {place: rows[row] for place, row in _in_order(spread) if row in rows}:
+            placed |= set(spread.rows.values())
+            title = ", ".join(filter(None, [difference.title, spread.detail]))
+            axes = ("zone", _ACROSS[spread.kind]) if spread.kind in _ACROSS else ("head", "layer")
+            yield _panel(title, owner, axes, cells, spread)
+    rest = [row for at, row in rows.items() if at not in placed and pd.isna(row["control_of"])]
+    if rest := sorted(rest, key=lambda row: -abs(row["f1_delta"]))[:MOST_SLICES_DRAWN]:
+        down: list[str | int] = [printable(row["condition"]) for row in rest]
+        column: Any = [[row] for row in rest]
+        yield Panel(difference.title, owner, ("condition", ""), down, ["difference"], column)
 
 
 def _by_slice(analysed: Analysed, slicing: Slicing) -> Iterator[Panel]:

@@ -6,41 +6,46 @@ from collections.abc import Iterator, Sequence
 from mrcjax.analysis.abstention import abstention_notes
 from mrcjax.pages.report.analysed import Analysed, ResultRow
 from mrcjax.pages.report.phrases import losses_of, marked, size_of
-from mrcjax.pages.report.tabular import READING, Column, Entry, Table, TableLine, change_entry
+from mrcjax.pages.tabular import READING, Column, Entry, Table, TableLine, change_entry
 from mrcjax.pages.wording import MEASURES, QUESTION_KINDS, Measure, counted, number, on_kind
 
-_F1 = MEASURES[1]
 
-
-def no_answer_findings(analysed: Analysed) -> Iterator[str]:
-    """In F1, which the best threshold is chosen by."""
+def no_answer_findings(analysed: Analysed, metric: Measure) -> Iterator[str]:
     if not analysed.kinds:
         return
-    yield _baseline(analysed)
+    yield _baseline(analysed, metric := _split_by_kind(metric))
     yield from abstention_notes(analysed.results)
     if len(analysed.kinds) < len(QUESTION_KINDS):
         return
     for kind, other in (QUESTION_KINDS, QUESTION_KINDS[::-1]):
-        if losses := losses_of(analysed.tested, on_kind(_F1, kind)):
+        if losses := losses_of(analysed.tested, on_kind(metric, kind)):
             row = losses[0]
             yield (
                 f"The largest loss on {kind} questions is from “{row['condition']}”: "
-                f"{size_of(row, on_kind(_F1, kind, named=False))}. {_beside(row, other)} "
+                f"{size_of(row, on_kind(metric, kind, named=False))}. "
+                f"{_beside(row, metric, other)} "
                 f"The model then abstains on {_percent(row)}{_best(row)}."
             )
 
 
-def _baseline(analysed: Analysed) -> str:
+def _split_by_kind(metric: Measure) -> Measure:
+    """The log-probability is not, so its view shows F1."""
+    return MEASURES[1] if metric is MEASURES[2] else metric
+
+
+def _baseline(analysed: Analysed, metric: Measure) -> str:
     row = analysed.rows[0]
     scores = " and ".join(
-        f"{number(row[f'f1_{kind}'], 1)} on {counted(row[f'n_{kind}'], f'{kind} question')}"
+        f"{number(row[f'{metric.key}_{kind}'], 1)} on "
+        f"{counted(row[f'n_{kind}'], f'{kind} question')}"
         for kind in analysed.kinds
     )
-    return f"At the baseline, F1 is {scores}. The model abstains on {_percent(row)}{_best(row)}."
+    abstains = f"The model abstains on {_percent(row)}{_best(row)}."
+    return f"At the baseline, {metric.name} is {scores}. {abstains}"
 
 
-def _beside(row: ResultRow, kind: str) -> str:
-    metric = on_kind(_F1, kind, named=False)
+def _beside(row: ResultRow, metric: Measure, kind: str) -> str:
+    metric = on_kind(metric, kind, named=False)
     if not marked([row], metric):
         return f"No change on {kind} ones is clear."
     verb = "lose" if row[f"{metric.key}_delta"] < 0 else "gain"
@@ -73,8 +78,7 @@ def split_entries(
 
 
 def no_answer_table(analysed: Sequence[Analysed], metric: Measure) -> Table:
-    # The log-probability is not split, so its view shows F1.
-    shown = _F1 if metric is MEASURES[2] else metric
+    shown = _split_by_kind(metric)
     lines = [
         TableLine(each.title, row["condition"], _entries(each, row, shown))
         for each in analysed

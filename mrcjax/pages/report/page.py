@@ -3,30 +3,35 @@
 import dataclasses
 import logging
 import math
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import pandas as pd
 
-from mrcjax.analysis.groups import RunGroup, Runs, find_runs
+from mrcjax.analysis.groups import RunGroup, Runs, find_runs, group_runs, renamed
 from mrcjax.analysis.pooling import disputed_names
+from mrcjax.analysis.question_types import LANGUAGES
 from mrcjax.analysis.slices import SliceBy
 from mrcjax.errors import printable
 from mrcjax.files import PathLike, as_path, write_whole
 from mrcjax.pages import wording
 from mrcjax.pages.report.analysed import Analysed, analyse, measures_of
+from mrcjax.pages.report.differences import Difference, differences
 from mrcjax.pages.report.export import save_figures, save_tables
-from mrcjax.pages.report.findings import ablation_findings, findings
+from mrcjax.pages.report.findings import ablation_findings, difference_findings, findings
 from mrcjax.pages.report.heatmaps import KINDS, HeatMap, caption_of, heat_maps
 from mrcjax.pages.report.key import keys
+from mrcjax.pages.report.phrases import caveats
 from mrcjax.pages.report.plots import Plot, plots
 from mrcjax.pages.report.script_data import script_data
-from mrcjax.pages.report.sliced import named_ways
+from mrcjax.pages.report.sliced import FEWEST_OF_A_SLICE, named_ways, spread_by_slice
 from mrcjax.pages.report.tables import tables
-from mrcjax.pages.report.tabular import Table
 from mrcjax.pages.report.trained import Ablation, ablations
 from mrcjax.pages.spreadsheet import to_csv
+from mrcjax.pages.tabular import Table
 from mrcjax.pages.templates import figures_path, page_path, template
-from mrcjax.pages.wording import MEASURES, counted, listed
+from mrcjax.pages.wording import MEASURES, Measure, counted, listed
 from mrcjax.values import checks_arguments
 
 _log = logging.getLogger(__name__)
@@ -36,6 +41,7 @@ _log = logging.getLogger(__name__)
 class Report:
     analysed: list[Analysed]
     ablations: list[Ablation]
+    compared: list[Difference]
     tables: list[Table]
     maps: list[HeatMap]
     plots: list[Plot]
@@ -48,11 +54,13 @@ class Report:
         runs: Runs,
         by: SliceBy | Sequence[SliceBy] | None = None,
         threshold: float | None = None,
+        names: Sequence[str] | str | None = None,
     ) -> "Report":
-        analysed = analyse(runs, named_ways(by), threshold)
-        trained = ablations(analysed)
-        shown = tables(analysed, trained), heat_maps(analysed), plots(analysed)
-        return cls(analysed, trained, *shown, threshold)
+        groups = group_runs(runs, threshold)
+        analysed = analyse(renamed(groups, runs, names) if names else groups, named_ways(by))
+        trained, compared = ablations(analysed), list(differences(analysed))
+        shown = tables(analysed, trained), heat_maps(analysed, compared), plots(analysed)
+        return cls(analysed, trained, compared, *shown, threshold)
 
 
 @checks_arguments
@@ -64,6 +72,8 @@ def write_report(
     paper: bool = False,
     by: SliceBy | Sequence[SliceBy] | None = None,
     threshold: float | None = None,
+    title: str | None = None,
+    names: Sequence[str] | str | None = None,
 ) -> None:
     """Writes the page to the file `out`.
 
@@ -73,15 +83,19 @@ def write_report(
 
     `by` adds heat maps for slices of the data: a name or a function as for `analysis.slices`, or
     several. `threshold` scores the stored answers anew, as if it had been `decoding.threshold`.
+    `title` is the page's, and `names` has one for each of `runs`, for the page and the files alike.
 
     >>> write_report("runs/first", "report.html", by=["title", "length"])
     """
-    page, found = page_path(out, "report"), find_runs(runs)
-    folder = None if figures is None else figures_path(figures, paper, found)
-    report = Report.of(found, by, threshold)
+    page, given = (
+        page_path(out, "report"),
+        [runs] if isinstance(runs, str | os.PathLike) else [*runs],
+    )
+    folder = None if figures is None else figures_path(figures, paper, find_runs(given))
+    report = Report.of(given, by, threshold, names)
     for notice in _notices(report):
         _log.info("%s %s", *notice)
-    write_whole(page, render(report))
+    write_whole(page, render(report, title))
     if folder:
         save_tables(folder, report.analysed, report.tables, paper)
         save_figures(folder, report.maps, report.plots, paper)
@@ -98,27 +112,47 @@ def write_summary(run: PathLike) -> pd.DataFrame:
     return results
 
 
-def render(report: Report) -> str:
+def render(report: Report, title: str | None = None) -> str:
     analysed = report.analysed
     in_ablation = {each.title for ablation in report.ablations for each in ablation.members}
-    return template("report", wording=wording, kinds=KINDS).render(
+    return template("report", wording=wording, kinds=KINDS, caveats=caveats).render(
         report=report,
-        title=analysed[0].title if len(analysed) == 1 else _study_title(analysed),
+        title=printable(title) if title else _title(analysed),
         notices=list(_notices(report)),
         summaries=[
-            (each, findings(each))
+            (each, _by_metric(findings, each))
             for each in analysed
             if each.has_sweep or each.title not in in_ablation
         ],
-        trained=[(each, ablation_findings(each)) for each in report.ablations if each.differences],
+        trained=[(e, _by_metric(ablation_findings, e)) for e in report.ablations if e.differences],
+        compared={each.title: _by_metric(difference_findings, each) for each in report.compared},
+        untyped=list(_without_types(report)),
         keys=keys(analysed),
         captions={each.kind: caption_of(each.kind, report.maps) for each in report.maps},
         is_split=len(measures_of(analysed)) > len(MEASURES),
-        data=script_data(analysed, report.maps, report.plots),
+        data=script_data(analysed, report.compared, report.tables, report.maps, report.plots),
     )
 
 
-def _study_title(analysed: Sequence[Analysed]) -> str:
+def _by_metric(tell: Callable[[Any, Measure], list[str]], subject: Any) -> dict[str, list[str]]:
+    return {metric.key: tell(subject, metric) for metric in MEASURES}
+
+
+def _without_types(report: Report) -> Iterator[str]:
+    """Why a group has no map of question types."""
+    typed = {each.owner for each in report.maps if each.kind == "question_types"}
+    for each in (each for each in report.analysed if each.has_sweep and each not in typed):
+        cause = f"fewer than two types have {FEWEST_OF_A_SLICE} questions"
+        if each.group.language not in LANGUAGES:
+            cause = f"the question words of its language ({each.group.language}) are not known"
+        elif not spread_by_slice(each.layout):
+            cause = "it has no sweep of layers or of whole zones"
+        yield f"{each.title} is left out: {cause}."
+
+
+def _title(analysed: Sequence[Analysed]) -> str:
+    if len(analysed) == 1 or all(each.group.given_name for each in analysed):
+        return listed([each.title for each in analysed])
     models, datasets = (
         {each.group.labels[key] for each in analysed} for key in ("model", "dataset")
     )

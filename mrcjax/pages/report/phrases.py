@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from mrcjax.pages.report.analysed import Analysed, ResultRow
 from mrcjax.pages.report.layout import Spread
-from mrcjax.pages.wording import QUESTION_KINDS, Measure, listed, number, zone_meanings
+from mrcjax.pages.wording import CONTAINS, QUESTION_KINDS, Measure, listed, number, zone_meanings
 from mrcjax.zones.zones import ZONES
 
 _MOST_NAMED = 3
-#: An effect whose whole interval lies within this many points of zero counts as small.
-SMALL = 2.0
+#: By unit: an effect whose whole interval lies so near zero counts as small.
+_SMALL = {"points": 2.0, "nats": 0.05}
 UNIONS = (ZONES["all"], ZONES["head"])
 
 
@@ -46,10 +46,27 @@ def some_of(names: Sequence[str]) -> str:
     return listed([*(f"“{name}”" for name in names[:_MOST_NAMED]), *rest])
 
 
-def is_small(row: ResultRow) -> bool:
+def is_small(row: ResultRow, metric: Measure) -> bool:
     """Not where it is the mean of clear changes on answerable and unanswerable questions."""
-    is_split = any(row.get(f"em_{kind}_significant") for kind in QUESTION_KINDS)
-    return -SMALL < row["em_delta_low"] <= row["em_delta_high"] < SMALL and not is_split
+    is_split = any(row.get(f"{metric.key}_{kind}_significant") for kind in QUESTION_KINDS)
+    low, high = (row[f"{metric.key}_delta_{end}"] for end in ("low", "high"))
+    return -_SMALL[metric.unit] < low <= high < _SMALL[metric.unit] and not is_split
+
+
+def small_amount(metric: Measure) -> str:
+    return f"{_SMALL[metric.unit]:g} {metric.unit}"
+
+
+def caveats(owners: Sequence[Analysed]) -> list[str]:
+    """A saved figure travels without the page, so it carries its own warnings."""
+    notes = []
+    if any(each.estimated for each in owners):
+        notes.append("Estimates: only a sample of the question × condition pairs was decoded.")
+    if any(each.finished < 1 for each in owners):
+        notes.append("From an unfinished run.")
+    if any(each.span_counts for each in owners):
+        notes.append("A question that lacks a condition's span is not counted for it.")
+    return notes + [CONTAINS] * any(each.is_lenient for each in owners)
 
 
 def explained(zone: str, causal: bool = False) -> str:

@@ -1,12 +1,15 @@
 // Paints the heat maps in the chosen metric, and shows a cell's interval on hover.
-"use strict";
 
-const data = JSON.parse(document.getElementById("data").textContent);
 const tooltip = document.getElementById("tooltip");
 const sharedScale = document.getElementById("shared-scale");
 const questionKind = document.getElementById("question-kind");
-// The tables' metric, and the place in `data.metrics` of that metric on the chosen kind of question.
-let [chosenKey, chosenMetric] = ["em", 0];
+// What the address says, and the place in `data.metrics` of its metric on its kind of question.
+let [view, chosenMetric] = [{ cell: "" }, 0];
+const placeOf = (key) => data.metrics.findIndex((metric) => metric.key === key);
+const isCell = (id) => Object.hasOwn(data.groups[parseInt(id, 10)]?.cells ?? {}, id);
+const nodesOf = (id) => [...document.querySelectorAll(`[data-cell="${CSS.escape(id)}"]`)];
+const mapped = new Map([...document.querySelectorAll(".heat [data-cell]")].reverse().map((node) => [node.dataset.cell, node]));
+const mappedNode = (id) => mapped.get(id);
 
 // Strings become text nodes, so markup in the data stays text.
 function element(tag, attributes, ...children) {
@@ -19,7 +22,7 @@ function element(tag, attributes, ...children) {
 function cellOf(id) {
   const group = data.groups[parseInt(id, 10)];
   const [condition, type, n, estimated, rows, further] = group.cells[id];
-  const figures = rows.map(([value, delta, low, high, marked]) => ({ value, delta, low, high, marked }));
+  const figures = rows.map(([value, delta, low, high, p, marked]) => ({ value, delta, low, high, p, marked }));
   return { id, group, condition, type, n, estimated, figures, ...further };
 }
 
@@ -32,10 +35,10 @@ function number(value, digits, signed) {
 function brief(value, metric) {
   if (value === null) return "–";
   const size = Math.abs(value);
-  const digits = size >= 9.95 ? 0 : size >= 0.995 || metric.digits === 1 ? 1 : 2;
+  const digits = [9.95, ...(metric.digits === 1 ? [0.095] : [0.995, 0.0095])].filter((least) => size < least).length;
   const text = number(value, digits, true);
   if (text.startsWith("0")) return "0";
-  return digits === 2 ? text.replace("0.", ".") : text;
+  return digits > 1 ? text.replace("0.", ".") : text;
 }
 
 function interval({ low, high }, metric) {
@@ -67,46 +70,46 @@ function furtherLines(cell) {
   return lines;
 }
 
-// `depth` runs from −1 to 1.
-function colour(depth) {
-  const place = ((depth + 1) / 2) * (data.colours.length - 1);
-  const below = Math.min(Math.floor(place), data.colours.length - 2);
-  const channels = [1, 3, 5].map((at) => {
-    const [from, to] = [below, below + 1].map((stop) => parseInt(data.colours[stop].slice(at, at + 2), 16));
-    return Math.round(from + (to - from) * (place - below));
-  });
-  return `rgb(${channels})`;
-}
+const colour = (depth, strength = 1) => `rgb(${channels(depth).map((each) => Math.round(255 - strength * (255 - each)))})`;
 
-function paint(figure) {
-  const metric = data.metrics[chosenMetric];
-  const limit = (sharedScale.checked ? data.sharedLimits : data.ownLimits[figure.dataset.map])[chosenMetric];
-  for (const node of figure.querySelectorAll("[data-cell]")) {
-    const { delta, marked } = cellOf(node.dataset.cell).figures[chosenMetric];
-    // The square root keeps one head's effect visible beside a whole layer's.
-    const depth = Math.sign(delta) * Math.sqrt(Math.min(Math.abs(delta) / limit, 1));
-    node.textContent = brief(delta, metric);
-    node.style.backgroundColor = colour(depth);
-    node.classList.toggle("significant", Boolean(marked));
-    node.dataset.shade = depth === 0 ? "none" : Math.abs(depth) > 0.66 ? "dark" : Math.abs(depth) > 0.3 ? "middle" : "light";
-  }
+function legend(limit, metric) {
   const ticks = [-1, -0.25, 0, 0.25, 1].map((share) => {
     const sign = share < 0 ? "−" : share > 0 ? "+" : "";
     return element("span", {}, sign + Number(Math.abs(share * limit).toPrecision(3)));
   });
-  figure.querySelector("figcaption").replaceChildren(
-    element("div", { class: "bar" },
-      element("div", { class: "ramp", style: `background: linear-gradient(90deg, ${data.colours})` }),
-      element("div", { class: "ticks" }, ...ticks)),
-    element("span", {}, `change in ${metric.name}, in ${metric.unit} (square-root scale)`),
-  );
+  const ramps = [1, data.pale].map((strength) => ramp((along) => colour(2 * along - 1, strength)));
+  return [
+    element("div", { class: "bar" }, ...ramps, element("div", { class: "ticks" }, ...ticks)),
+    element("span", {}, `change in ${metric.name}, in ${metric.unit} (square-root scale)`, element("br", {}), "pale: not significant after correction"),
+  ];
+}
+
+function paintCell(node, limit, metric) {
+  const { delta, marked } = cellOf(node.dataset.cell).figures[chosenMetric];
+  node.textContent = brief(delta, metric);
+  // The square root keeps one head's effect visible beside a whole layer's.
+  const depth = node.textContent === "0" ? 0 : Math.sign(delta) * Math.sqrt(Math.min(Math.abs(delta) / limit, 1));
+  node.style.backgroundColor = colour(depth, marked ? 1 : data.pale);
+  node.classList.toggle("significant", Boolean(marked));
+  node.classList.toggle("dark", Boolean(marked) && Math.abs(depth) > 0.66);
+}
+
+function paint(figure) {
+  const [metric, shared] = [data.metrics[chosenMetric], data.sharedLimits[chosenMetric]];
+  figure.querySelectorAll(".panel").forEach((panel, at) => {
+    const limit = view.scale ? data.ownLimits[figure.dataset.map][at][chosenMetric] : shared;
+    for (const node of panel.querySelectorAll("[data-cell]")) paintCell(node, limit, metric);
+    panel.querySelector(".legend").replaceChildren(...(view.scale ? legend(limit, metric) : []));
+  });
+  figure.querySelector("figcaption").replaceChildren(...(view.scale ? [] : legend(shared, metric)));
 }
 
 function paintAll() {
-  const key = chosenKey;
-  const placeOf = (wanted) => data.metrics.findIndex((metric) => metric.key === wanted);
-  if (questionKind) questionKind.disabled = placeOf(`${key}_answerable`) < 0;
-  chosenMetric = placeOf(questionKind && !questionKind.disabled ? key + questionKind.value : key);
+  const key = view.metric;
+  if (sharedScale) sharedScale.checked = !view.scale;
+  if (questionKind) Object.assign(questionKind, { value: view.questions, disabled: placeOf(`${key}_answerable`) < 0 });
+  chosenMetric = Math.max(placeOf(key), placeOf(`${key}_${view.questions}`));
+  document.body.dataset.shown = data.metrics[chosenMetric].key;
   for (const node of document.querySelectorAll("[data-only]")) node.hidden = node.dataset.only !== key;
   for (const node of document.querySelectorAll("[data-metric]")) {
     node.setAttribute("aria-pressed", node.dataset.metric === key);
@@ -115,21 +118,43 @@ function paintAll() {
   document.dispatchEvent(new Event("metricchange"));
 }
 
+// Scrolls to a cell on its map, or else to wherever it stands.
+function revealCell(id) {
+  const node = mappedNode(id) ?? nodesOf(id).find((each) => each.checkVisibility());
+  node?.closest("details")?.setAttribute("open", "");
+  node?.scrollIntoView({ block: "center", inline: "center" });
+  if (!node || !drawer.hidden) return;
+  node.closest(".heat")?.querySelector("[tabindex]").removeAttribute("tabindex");
+  node.tabIndex = 0;
+  node.focus({ preventScroll: true });
+}
+
+let tooltipNode = null;
+
+// A scroll takes the cell from under the pointer. One that has the keyboard's focus keeps its tooltip.
+function followScroll() {
+  if (tooltip.hidden) return;
+  const { top, bottom } = tooltipNode.getBoundingClientRect();
+  const isHeld = tooltipNode === document.activeElement || tooltipNode.matches(":hover");
+  if (isHeld && bottom > 0 && top < innerHeight) showTooltip({ target: tooltipNode });
+  else tooltip.hidden = true;
+}
+
 function showTooltip(event) {
   const node = event.target.closest?.("[data-cell]");
   tooltip.hidden = !node || event.pointerType === "touch";
   if (tooltip.hidden) return;
-  const cell = cellOf(node.dataset.cell);
+  const cell = cellOf((tooltipNode = node).dataset.cell);
   // A table's entry keeps its own metric, whatever the maps show.
   const key = node.dataset.measure ?? data.metrics[chosenMetric].key;
-  const place = data.metrics.findIndex((each) => each.key === key);
-  const [metric, figure] = [data.metrics[place], cell.figures[place]];
+  const [metric, figure] = [data.metrics[placeOf(key)], cell.figures[placeOf(key)]];
+  const lead = cell.minus ? `The two changes in ${metric.name} differ by ` : `${metric.name} ${number(figure.value, metric.digits)}, a change of `;
   const change = element("strong", {}, `${number(figure.delta, metric.digits, true)} ${metric.unit}`);
   tooltip.replaceChildren(
     element("p", {}, element("strong", {}, cell.condition)),
-    element("p", {}, `${metric.name} ${number(figure.value, metric.digits)}, a change of `, change),
+    element("p", {}, lead, change),
     element("p", {}, `95% interval ${interval(figure, metric)}`),
-    element("p", {}, `${figure.marked ? "Significant" : "Not significant"} · ${scope(cell, key.match(/(un)?answerable$/)?.[0])}`),
+    element("p", {}, `${figure.marked ? "Significant" : "Not significant"} after correction · ${scope(cell, key.match(/(un)?answerable$/)?.[0])}`),
     ...(node.matches("circle") || questionKind ? furtherLines(cell) : []).map((line) => element("p", {}, line)),
   );
   tooltip.style.left = "0";
@@ -154,16 +179,9 @@ function moveFocus(event) {
 }
 
 for (const table of document.querySelectorAll(".heat")) table.querySelector("[data-cell]").tabIndex = 0;
-for (const button of document.querySelectorAll("[data-metric]")) {
-  button.addEventListener("click", () => {
-    chosenKey = button.dataset.metric;
-    paintAll();
-  });
-}
-sharedScale?.addEventListener("change", paintAll);
-questionKind?.addEventListener("change", paintAll);
 document.addEventListener("pointerover", showTooltip);
 document.addEventListener("focusin", showTooltip);
 document.addEventListener("keydown", moveFocus);
 document.addEventListener("wheel", () => { tooltip.hidden = true; }, { passive: true });
-paintAll();
+document.addEventListener("scroll", followScroll, { capture: true, passive: true });
+addEventListener("beforeprint", () => document.querySelectorAll("main details").forEach((each) => (each.open = true)));

@@ -1,12 +1,5 @@
 // Line and scatter plots, drawn to the width at hand in the chosen metric. Follows report.js.
 
-function shape(tag, attributes, ...children) {
-  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children);
-  return node;
-}
-
 // Round numbers within the range, about `count` of them.
 function ticksWithin(low, high, count, least = 0) {
   const rough = Math.max((high - low) / count, least);

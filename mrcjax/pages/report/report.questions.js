@@ -8,7 +8,7 @@ const KINDS = [
 ];
 // "auto" goes by the first letter, and an Arabic passage may open with a Latin name.
 const RIGHT_TO_LEFT = new Set(["ar", "fa", "he", "ps", "ur"]);
-let [chosenNode, chosenFigure] = [null, null];
+let [chosenNode, chosenPart] = [null, null];
 
 // Where a text occurs, as whole words if it does so anywhere. A generated answer need not occur.
 function occurrences(passage, text, generated) {
@@ -87,10 +87,10 @@ function showList(cell, kind) {
 }
 
 function figuresTable(cell) {
-  const heads = ["", "value", "change", "95% interval"].map((text) => element("th", {}, text));
+  const heads = ["", "value", cell.minus ? "difference" : "change", "95% interval"].map((text) => element("th", {}, text));
   const rows = data.metrics.map((metric, at) => {
     const figure = cell.figures[at];
-    if (figure.value === null) return null;
+    if (figure.delta === null) return null;
     return element("tr", {},
       element("th", {}, metric.name.replace(/ on (\w+) questions/, ", $1")),
       element("td", {}, number(figure.value, metric.digits)),
@@ -102,53 +102,57 @@ function figuresTable(cell) {
 }
 
 // The page narrows to make room for the drawer. The chosen cell stays where the eye left it.
-function setDrawer(open, node) {
-  // A plot's points are drawn anew when it narrows.
-  const anchor = node.isConnected ? node : chosenFigure;
+function setDrawer(open) {
+  // A plot's points and the ranking's rows may have been drawn anew.
+  const anchor = (chosenNode?.isConnected ? chosenNode : chosenPart) ?? document.body;
   const top = anchor.getBoundingClientRect().top;
   drawer.hidden = !open;
   window.scrollBy(0, anchor.getBoundingClientRect().top - top);
 }
 
-function openDrawer(node) {
-  const cell = cellOf(node.dataset.cell);
-  const counts = cell.group.lists[cell.id][2];
+// A difference of two runs has no questions of its own.
+function questionTabs(cell) {
+  const counts = cell.group.lists[cell.id]?.[2];
+  if (!counts) return [];
   const tabs = KINDS.map((kind, at) => {
     const button = element("button", {}, `${kind.name} ${counts[at].toLocaleString("en")}`);
     button.addEventListener("click", () => showList(cell, at));
     return button;
   });
+  return [element("div", { class: "switch", role: "group" }, ...tabs), element("div", { class: "list" })];
+}
+
+// With no id, it closes the drawer.
+function showCell(id) {
+  document.querySelectorAll(".chosen").forEach((node) => node.classList.remove("chosen"));
+  tooltip.hidden = true;
+  setDrawer(Boolean(id));
+  if (!id) return chosenNode?.focus({ preventScroll: true });
+  const cell = cellOf(id);
   document.getElementById("drawer-content").replaceChildren(
     element("h2", {}, cell.condition),
-    element("p", { class: "note" }, `${cell.group.title} · ${scope(cell)}`),
+    element("p", { class: "note" }, `${cell.group.title}${cell.minus ? ` minus ${cell.minus}` : ""} · ${scope(cell)}`),
     figuresTable(cell),
     ...furtherLines(cell).map((line) => element("p", { class: "further" }, `${line}.`)),
-    element("div", { class: "switch", role: "group" }, ...tabs),
-    element("div", { class: "list" }),
+    ...questionTabs(cell),
   );
-  chosenNode?.classList.remove("chosen");
-  [chosenNode, chosenFigure] = [node, node.closest("figure")];
-  node.classList.add("chosen");
-  setDrawer(true, node);
-  showList(cell, Math.max(counts.findIndex(Boolean), 0));
+  nodesOf(id).forEach((node) => node.classList.add("chosen"));
+  if (!cell.minus) showList(cell, Math.max(cell.group.lists[id][2].findIndex(Boolean), 0));
   drawer.scrollTop = 0;
   drawer.focus({ preventScroll: true });
 }
 
-function closeDrawer() {
-  if (drawer.hidden) return;
-  setDrawer(false, chosenNode);
-  chosenNode.classList.remove("chosen");
-  chosenNode.focus({ preventScroll: true });
-  tooltip.hidden = true;
+function choose(node) {
+  [chosenNode, chosenPart] = [node, node.closest("figure, section")];
+  go({ cell: node.dataset.cell });
 }
 
 document.addEventListener("click", (event) => {
   const node = event.target.closest("[data-cell]");
-  if (node) openDrawer(node);
+  if (node) choose(node);
 });
 document.addEventListener("keydown", (event) => {
-  if (event.key === "Escape") closeDrawer();
-  if (event.key === "Enter" && event.target.matches("[data-cell]")) openDrawer(event.target);
+  if (event.key === "Escape" && view.cell) go({ cell: "" });
+  if (event.key === "Enter" && event.target.matches("[data-cell]")) choose(event.target);
 });
-document.getElementById("close").addEventListener("click", closeDrawer);
+document.getElementById("close").addEventListener("click", () => go({ cell: "" }));

@@ -1,15 +1,12 @@
-"""What all saved figures share: their style, their files and their warnings."""
+"""What all saved figures share: their style and their files."""
 
 import io
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import matplotlib as mpl
 from matplotlib import font_manager
 from matplotlib.figure import Figure
-
-from mrcjax.pages.report.analysed import Analysed
-from mrcjax.pages.wording import CONTAINS
 
 _FALLBACK_FONTS = ("Noto Sans CJK SC", "PingFang SC", "Microsoft YaHei", "Noto Sans Thai")
 
@@ -33,15 +30,3 @@ def saved_forms(drawn: Callable[[], Figure], texts: Iterable[str]) -> dict[str, 
             figure.savefig(file, format=suffix, dpi=200, metadata=metadata)
             files[suffix] = file.getvalue()
     return files
-
-
-def caveats(owners: Sequence[Analysed]) -> list[str]:
-    """A saved figure travels without the page, so it carries its own warnings."""
-    notes = []
-    if any(each.estimated for each in owners):
-        notes.append("Estimates: only a sample of the question × condition pairs was decoded.")
-    if any(each.finished < 1 for each in owners):
-        notes.append("From an unfinished run.")
-    if any(each.span_counts for each in owners):
-        notes.append("A question that lacks a condition's span is not counted for it.")
-    return notes + [CONTAINS] * any(each.is_lenient for each in owners)

@@ -5,13 +5,20 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import pandas as pd
+
 from mrcjax.pages.report.analysed import Analysed, ResultRow, measures_of
+from mrcjax.pages.report.differences import Difference
 from mrcjax.pages.report.flips import listings
-from mrcjax.pages.report.heatmaps import COLOURS, HeatMap, scale_limit
+from mrcjax.pages.report.heatmaps import COLOURS, PALE, HeatMap, scale_limit
 from mrcjax.pages.report.plots import Plot
+from mrcjax.pages.report.ranking import ranked_places, ranking_tables
+from mrcjax.pages.saved_tables import packed_tables
+from mrcjax.pages.spreadsheet import to_csv
+from mrcjax.pages.tabular import Table
 from mrcjax.pages.wording import Measure
 
-#: For the questions of all groups together. It keeps the page under 10 MB.
+#: For the saved tables, and the questions of all groups together. It keeps the page under 10 MB.
 _LISTING_BYTES = 6_000_000
 #: Told of a cell where they are known.
 _FURTHER = (
@@ -21,9 +28,15 @@ _FURTHER = (
 
 
 def script_data(
-    analysed: Sequence[Analysed], maps: Sequence[HeatMap], plots: Sequence[Plot]
+    analysed: Sequence[Analysed],
+    compared: Sequence[Difference],
+    tables: Sequence[Table],
+    maps: Sequence[HeatMap],
+    plots: Sequence[Plot],
 ) -> dict[str, Any]:
-    share = _LISTING_BYTES // max(sum(each.has_sweep for each in analysed), 1)
+    results = {"results.csv": to_csv(pd.concat([each.results for each in analysed]))}
+    files = packed_tables({e.name: e for e in tables} | ranking_tables(analysed), results)
+    share = (_LISTING_BYTES - len(files)) // max(sum(each.has_sweep for each in analysed), 1)
     # A small slice's noise should not set the scale for all.
     scaled = [panel for each in maps if not each.by for panel in each.panels]
     scaled = scaled or [panel for each in maps for panel in each.panels]
@@ -32,9 +45,14 @@ def script_data(
         "colours": COLOURS,
         "metrics": [dataclasses.asdict(metric) for metric in measures],
         "sharedLimits": [scale_limit(scaled, metric) for metric in measures],
-        "ownLimits": [[scale_limit(each.panels, metric) for metric in measures] for each in maps],
+        "ownLimits": [
+            [[scale_limit([panel], metric) for metric in measures] for panel in each.panels]
+            for each in maps
+        ],
+        "pale": PALE,
+        "tables": files,
         "plots": [_plot_data(each) for each in plots],
-        "groups": [_group_data(each, measures, share) for each in analysed],
+        "groups": [_group_data(each, compared, measures, share) for each in analysed],
     }
 
 
@@ -57,10 +75,15 @@ def _plot_data(plot: Plot) -> list[dict[str, Any]]:
     ]
 
 
-def _group_data(analysed: Analysed, measures: Sequence[Measure], most_bytes: int) -> dict[str, Any]:
+def _group_data(
+    analysed: Analysed, compared: Sequence[Difference], measures: Sequence[Measure], most_bytes: int
+) -> dict[str, Any]:
     group, shown = analysed.group, [*analysed.rows[1:], *analysed.sliced_rows.values()]
+    shown += [row for each in compared if each.second is analysed for row in each.rows.values()]
     return {
         "title": analysed.title,
+        "measures": [metric.key for metric in analysed.measures],
+        "ranked": ranked_places(analysed),
         "language": group.language,
         "seeds": group.seeds,
         "generates": analysed.causal,
@@ -70,14 +93,15 @@ def _group_data(analysed: Analysed, measures: Sequence[Measure], most_bytes: int
 
 
 def _cell_data(row: ResultRow, measures: Sequence[Measure]) -> list[Any]:
-    ends = "", "_delta", "_delta_low", "_delta_high"
+    ends = "", "_delta", "_delta_low", "_delta_high", "_p"
     figures = [
         [_rounded(row.get(metric.key + end, math.nan)) for end in ends]
         + [int(row.get(f"{metric.key}_significant", False))]
         for metric in measures
     ]
     further = {key: _rounded(row.get(key, math.nan)) for key in _FURTHER}
-    known = {key: value for key, value in further.items() if value is not None}
+    known: dict[str, Any] = {key: value for key, value in further.items() if value is not None}
+    known |= {"minus": row["minus"]} if "minus" in row else {}
     return [row["condition"], row.get("among"), row["n"], int(row["estimated"]), figures, known]
 
 

@@ -8,10 +8,10 @@ from mrcjax.pages.report.against_controls import controls_table
 from mrcjax.pages.report.analysed import Analysed
 from mrcjax.pages.report.no_answer import no_answer_table, split_entries
 from mrcjax.pages.report.shared_columns import QUESTIONS, count_entries, score_entries
-from mrcjax.pages.report.tabular import READING, Column, Entry, Table, TableLine, change_entry
 from mrcjax.pages.report.trained import Ablation
 from mrcjax.pages.report.under_operations import operations_table
 from mrcjax.pages.report.zone_table import zone_table
+from mrcjax.pages.tabular import READING, Column, Entry, Table, TableLine, change_entry
 from mrcjax.pages.wording import ALL_IS_OURS, CONTAINS, MEASURES, Measure, counted
 
 _BIDAF_NOTE = (
@@ -26,10 +26,10 @@ def tables(analysed: Sequence[Analysed], ablations: Sequence[Ablation]) -> list[
     builds = zone_table, no_answer_table, operations_table, controls_table, _correlations, _others
     for build in (*builds, _joint):
         found += [dataclasses.replace(build(analysed, each), metric=each.key) for each in MEASURES]
-    return [_with_caveats(table, analysed) for table in found if table.lines]
+    return [with_caveats(table, analysed) for table in found if table.lines]
 
 
-def _with_caveats(table: Table, analysed: Sequence[Analysed]) -> Table:
+def with_caveats(table: Table, analysed: Sequence[Analysed]) -> Table:
     """A saved table travels without the page, so it carries its own warnings."""
     shown = [each for each in analysed if each.title in table.sections]
     notes = list(table.notes)
@@ -52,7 +52,8 @@ def _with_caveats(table: Table, analysed: Sequence[Analysed]) -> Table:
             notes.append(f"{each.title}: {CONTAINS}")
         if each.finished < 1:
             notes.append(f"The run of {each.title} is unfinished.")
-    return dataclasses.replace(table, notes=notes)
+    sizes = {each.title: each.rows[0]["n"] for each in shown}
+    return dataclasses.replace(table, notes=notes, sizes=sizes)
 
 
 def _shows_estimates(table: Table, analysed: Analysed) -> bool:

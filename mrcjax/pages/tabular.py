@@ -1,4 +1,4 @@
-"""A table of the report, and its forms as CSV and LaTeX."""
+"""A table of a page, and its forms as CSV and LaTeX."""
 
 import dataclasses
 import math
@@ -83,6 +83,12 @@ class Table:
     metric: str | None = None
     #: Whether each section's most telling lines come first, so that a page may cut the rest.
     is_ranked: bool = False
+    #: By section, its number of questions.
+    sizes: Mapping[str, int] = dataclasses.field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return "_".join(filter(None, [self.kind, self.metric]))
 
     @property
     def columns(self) -> list[Column]:
@@ -155,10 +161,11 @@ _LATEX = str.maketrans(
 
 
 def to_latex(table: Table) -> str:
-    """A `table` environment. It needs the package booktabs."""
+    """A `table` environment, for the package booktabs. Each row ends in its unrounded values."""
     columns = table.columns
     lines = [r"\begin{table}", r"\centering\small"]
     lines += [rf"\caption{{{_escape(' '.join([table.title + '.', table.caption, *table.notes]))}}}"]
+    lines += [rf"\label{{tab:{table.name.replace('_', '-')}}}", r"\setlength{\tabcolsep}{4pt}"]
     lines += [rf"\begin{{tabular}}{{l{'r' * len(columns)}}}", r"\toprule"]
     if table.headings:
         spans = [
@@ -167,11 +174,13 @@ def to_latex(table: Table) -> str:
         lines.append(_latex_row(["", *spans]))
     lines.append(_latex_row([_escape(table.heading), *(_escape(each.name) for each in columns)]))
     for title, section in table.sections.items():
-        heading = rf"\multicolumn{{{len(columns) + 1}}}{{l}}{{\emph{{{_escape(title)}}}}}"
+        size = f", $n = {table.sizes[title]}$" if title in table.sizes else ""
+        heading = rf"\multicolumn{{{len(columns) + 1}}}{{l}}{{\emph{{{_escape(title)}}}{size}}}"
         lines += [r"\midrule", _latex_row([heading])]
         for line in section:
-            entries = [_latex_entry(line.entries.get(column)) for column in columns]
-            lines.append(_latex_row([_escape(line.label + line.mark), *entries]))
+            entries = [line.entries.get(column) for column in columns]
+            row = _latex_row([_escape(line.label + line.mark), *map(_latex_entry, entries)])
+            lines.append(f"{row} % {'; '.join(map(_unrounded, entries))}")
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
 
 
@@ -181,6 +190,11 @@ def _escape(text: str) -> str:
 
 def _latex_row(fields: list[str]) -> str:
     return " & ".join(fields) + r" \\"
+
+
+def _unrounded(entry: Entry | None) -> str:
+    values = (entry.value, *(entry.interval or ()), entry.deviation) if entry else ()
+    return " ".join(f"{each:.9g}" for each in values if not math.isnan(each))
 
 
 def _latex_entry(entry: Entry | None) -> str:

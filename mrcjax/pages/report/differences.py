@@ -1,0 +1,49 @@
+"""Groups of runs that answered the same questions, each set against the first of them."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+from mrcjax.analysis.contrasts import group_comparison
+from mrcjax.errors import InputError
+from mrcjax.pages.report.analysed import Analysed, ResultRow
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Difference:
+    """Second minus first."""
+
+    first: Analysed
+    second: Analysed
+    #: By the place of a shared condition in the second, with the difference as its `delta`.
+    rows: dict[int, ResultRow]
+    baseline: ResultRow
+
+    @property
+    def title(self) -> str:
+        return f"{self.second.title} minus {self.first.title}"
+
+
+def differences(analysed: Sequence[Analysed]) -> Iterator[Difference]:
+    swept = [each for each in analysed if each.has_sweep]
+    for at, second in enumerate(swept):
+        own = set(second.group.conditions[1:])
+        for first in (each for each in swept[:at] if own & set(each.group.conditions)):
+            # Most pairs of a study are on other data, which is no fault.
+            with contextlib.suppress(InputError):
+                yield _difference(first, second)
+                break
+
+
+def _difference(first: Analysed, second: Analysed) -> Difference:
+    table = group_comparison(first.group, second.group)
+    table = table.rename(columns=lambda name: name.replace("_difference", "_delta"))
+    places = {row["condition"]: place for place, row in enumerate(second.rows)}
+    rows = {}
+    for row in table.to_dict("records"):
+        own = second.rows[place := places[row["condition"]]]
+        estimated = first.estimated or own["estimated"]
+        named = {"cell": f"{own['cell']}.minus", "parts": own["parts"], "minus": first.title}
+        rows[place] = row | named | {"estimated": estimated}
+    baseline = rows.pop(0)
+    return Difference(first, second, rows, baseline)

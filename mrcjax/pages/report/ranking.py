@@ -1,0 +1,50 @@
+"""All of a group's conditions in one list, which the page sorts, filters and saves."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from mrcjax.errors import printable
+from mrcjax.pages.report.analysed import Analysed, ResultRow
+from mrcjax.pages.report.tables import with_caveats
+from mrcjax.pages.tabular import READING, Column, Entry, Table, TableLine, change_entry
+from mrcjax.pages.wording import Measure
+
+
+def ranked_places(analysed: Analysed) -> list[list[Any]]:
+    """For each line, its cell and zone, and its layer and head where it has just one."""
+    return [[row["cell"], row["zone"], _only(row, 0), _only(row, 1)] for row in analysed.tested]
+
+
+def ranking_tables(analysed: Sequence[Analysed]) -> dict[str, Table]:
+    """With their lines in the order of `ranked_places`."""
+    return {
+        f"ranking_{index}_{metric.key}": with_caveats(_table(each, metric), analysed)
+        for index, each in enumerate(analysed)
+        if each.tested
+        for metric in each.measures
+    }
+
+
+def _only(row: ResultRow, axis: int) -> int | None:
+    named = [part.indices(axis) for part in row["parts"]]
+    places = {place for each in named for place in each or ()}
+    return places.pop() if all(named) and len(places) == 1 else None
+
+
+def _table(analysed: Analysed, metric: Measure) -> Table:
+    kind = metric.key.partition("_")[2] if metric.key.endswith("answerable") else ""
+    lines = [
+        TableLine(
+            analysed.title,
+            printable(row["condition"]),
+            {
+                Column("", "n"): Entry(row[f"n_{kind}" if kind else "n"], 0),
+                Column("", metric.name): Entry(row[metric.key], metric.digits),
+                Column("", "change"): change_entry(row, metric),
+                Column("", "p"): Entry(row[f"{metric.key}_p"], 3),
+            },
+        )
+        for row in analysed.tested
+    ]
+    caption = f"The change in {metric.name} under each condition; p is before correction. {READING}"
+    return Table("ranking", "Ranking", caption, "condition", lines, metric=metric.key)

@@ -1,0 +1,86 @@
+// The ranking of conditions: sorted, filtered, and linked to the maps. Follows report.js.
+
+if (document.getElementById("ranking")) {
+  const FIRST_ROWS = 10;
+  const section = document.getElementById("ranking");
+  const [groupChoice, search, places, onlyClear, more, body, menu] =
+    ["#ranked-group", "#search", "#places", "#only-clear", ".show-all", "tbody", ".save"].map((each) => section.querySelector(each));
+  const headings = [...section.querySelectorAll("th[data-sort]")];
+  const collator = new Intl.Collator("en", { numeric: true });
+  let [sortedBy, direction, showsAll] = ["delta", 1, false];
+
+  const chosenGroup = () => data.groups[groupChoice.value];
+  // A group with one kind of question has no figures by kind.
+  const rankedMetric = () => (chosenGroup().measures.includes(data.metrics[chosenMetric].key) ? chosenMetric : placeOf(view.metric));
+
+  function chosenRows() {
+    const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
+    const rows = chosenGroup().ranked.map(([id, zone, layer, head], at) => {
+      const cell = cellOf(id);
+      return { at, id, zone, layer, head, condition: cell.condition, ...cell.figures[rankedMetric()] };
+    });
+    // "layer 1" should not find layer 10, nor "p2" p2q.
+    const isNamed = ({ condition }) => {
+      const name = ` ${condition.toLowerCase()} `;
+      return name.includes(` ${words.join(" ")}${/\d$/.test(search.value.trim()) ? " " : ""}`) || (!/\d/.test(search.value) && words.every((word) => name.includes(word)));
+    };
+    const isPlaced = ({ layer, head }) => ({ head: layer !== null && head !== null, layer: layer !== null && head === null })[places.value] ?? true;
+    const compare = (one, other) => {
+      const [a, b] = [one[sortedBy], other[sortedBy]];
+      if (a === null || b === null) return (a === null) - (b === null);
+      return direction * (typeof a === "string" ? collator.compare(a, b) : a - b);
+    };
+    return rows.filter((row) => isNamed(row) && isPlaced(row) && (row.marked || !onlyClear.checked)).sort(compare);
+  }
+
+  function intervalBar({ delta, low, high }, limits) {
+    const x = (value) => `${(4 + (92 * (value - limits[0])) / (limits[1] - limits[0] || 1)).toFixed(1)}%`;
+    return shape("svg", { "aria-hidden": true },
+      shape("line", { class: "zero", x1: x(0), x2: x(0), y1: 0, y2: "100%" }),
+      shape("line", { x1: x(low ?? delta), x2: x(high ?? delta), y1: "50%", y2: "50%" }),
+      shape("circle", { cx: x(delta), cy: "50%", r: 3.2 }));
+  }
+
+  function rowOf(row, limits) {
+    const metric = data.metrics[rankedMetric()];
+    const opens = { "data-cell": row.id, "data-measure": metric.key, tabindex: 0 };
+    const link = element("button", { class: "link", "aria-label": `Show ${row.condition} on its map` }, "map");
+    link.addEventListener("click", () => revealCell(row.id));
+    return element("tr", { class: row.marked ? "clear" : "quiet" },
+      element("th", { scope: "row", dir: "auto" }, element("span", {}, row.condition)),
+      ...[row.layer, row.head].map((place) => element("td", { class: "spare" }, String(place ?? "–"))),
+      element("td", { ...opens, class: row.marked ? "significant" : "" }, number(row.delta, metric.digits, true), " ",
+        element("small", { class: "interval" }, interval(row, metric))),
+      element("td", { class: "forest spare" }, row.delta === null ? "" : intervalBar(row, limits)),
+      element("td", {}, row.p === null ? "–" : row.p < 0.001 ? "< 0.001" : row.p.toFixed(3)),
+      element("td", {}, mappedNode(row.id) ? link : ""));
+  }
+
+  function drawRanking() {
+    const rows = chosenRows();
+    const shown = showsAll ? rows : rows.slice(0, FIRST_ROWS);
+    const ends = [0, ...shown.flatMap(({ delta, low, high }) => [delta, low, high])];
+    body.replaceChildren(...shown.map((row) => rowOf(row, [Math.min(...ends), Math.max(...ends)])));
+    if (!rows.length) body.append(element("tr", {}, element("td", { colspan: 7 }, "No condition fits these choices.")));
+    for (const each of headings) {
+      each.setAttribute("aria-sort", each.dataset.sort !== sortedBy ? "none" : direction > 0 ? "ascending" : "descending");
+    }
+    section.querySelector('[data-sort="delta"] button').textContent = `change in ${data.metrics[rankedMetric()].name}`;
+    Object.assign(more, { hidden: rows.length <= FIRST_ROWS, textContent: showsAll ? "show fewer" : `show all ${rows.length.toLocaleString("en")}` });
+    menu.dataset.table = `ranking_${groupChoice.value}_${data.metrics[rankedMetric()].key}`;
+  }
+
+  for (const heading of headings) {
+    heading.querySelector("button").addEventListener("click", () => {
+      [sortedBy, direction] = [heading.dataset.sort, heading.dataset.sort === sortedBy ? -direction : 1];
+      drawRanking();
+    });
+  }
+  more.addEventListener("click", () => {
+    showsAll = !showsAll;
+    drawRanking();
+  });
+  for (const choice of [groupChoice, search, places, onlyClear]) choice.addEventListener("input", drawRanking);
+  document.addEventListener("metricchange", drawRanking);
+  chosenLines.ranking = () => chosenRows().map(({ at }) => at);
+}
