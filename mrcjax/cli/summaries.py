@@ -21,8 +21,10 @@ from mrcjax.cli.heat_tables import heat_tables
 from mrcjax.errors import printable
 from mrcjax.files import PathLike
 from mrcjax.jobs.pruning import Pruned
+from mrcjax.pages.report.analysed import analyse
+from mrcjax.pages.report.findings import whole_zone_findings
 from mrcjax.pages.report.layout import lay_out
-from mrcjax.pages.wording import counted, listed
+from mrcjax.pages.wording import MEASURES, counted, listed
 from mrcjax.pruning.cells import noun
 from mrcjax.store.run import open_run
 
@@ -47,7 +49,8 @@ def summarize(run: PathLike) -> Iterator[Any]:
         yield note + "\n"
     if finished.empty:
         return
-    yield from heat_tables(lay_out(group), finished)
+    layout = lay_out(group)
+    yield from heat_tables(layout, finished)
     yield rankings.largest_changes(finished, with_counts=bool((finished.n != baseline.n).any()))
     if baseline.get("can_abstain"):
         yield rankings.changes_by_kind(finished)
@@ -58,6 +61,9 @@ def summarize(run: PathLike) -> Iterator[Any]:
         has_fewer = controls.n < controls.condition.map(results.set_index("condition").n)
         yield rankings.against_controls(controls[controls.n > 0], bool(has_fewer.any()))
     yield from _attention_line(results)
+    if layout.of_kind("whole"):
+        for sentence in whole_zone_findings(analyse([group], {})[0], MEASURES[1]):
+            yield printable(sentence)
     if (finished.heads != "all").sum() >= _MANY_TESTS:
         yield (
             f"The largest of {len(finished):,} changes are overstated by chance. "

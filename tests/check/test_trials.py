@@ -16,6 +16,7 @@ def small_loads(monkeypatch):
     monkeypatch.setattr(trials, "_ACCELERATOR", dataclasses.replace(TINY, precision="bfloat16"))
 
 
+@pytest.mark.slow
 def test_check_passes_and_ends_with_its_figures_as_json(cli):
     ended = cli("check")
     found = json.loads(ended.out.splitlines()[-1])

@@ -158,7 +158,7 @@ def test_a_report_says_what_its_page_warns_of_and_needs_a_files_name(cli, tmp_pa
 @pytest.mark.parametrize(("rate", "verdict"), [(0, "No change in F1 is"), (0.9, "* significant")])
 def test_the_ranking_says_whether_anything_is_significant(tmp_path, rate, verdict):
     run = write_synthetic(tmp_path, "zones", rate=lambda each: rate * bool(each.parts))
-    *_, ranking = summarize(run)
+    (ranking,) = (each for each in summarize(run) if not isinstance(each, str))
     assert ranking.caption.startswith(verdict)
 
 

@@ -76,7 +76,7 @@ def test_operations_and_windows_get_maps_of_their_own(tmp_path):
 
 def test_a_cumulative_sweep_is_shown_from_both_ends(tmp_path):
     run = write_synthetic(tmp_path, "cumulative", layers=4)
-    _, up_to, onwards, _ = summarize(run)
+    _, up_to, onwards, *_ = summarize(run)
     deltas = results(run).set_index("condition").f1_delta
     for table, name in ((up_to, "p2q layers 0 1"), (onwards, "p2q layers 1 2 3")):
         assert f"{deltas[name]:+.1f}" in list(table.columns[3].cells)[1].plain
@@ -122,3 +122,11 @@ def test_a_control_that_never_has_room_is_named(tmp_path, shown):
     sweep = [{"zone": {"rows": ["question"], "cols": ["distractor"]}}]
     text = shown(write_synthetic(tmp_path, sweep, 8, em=em, options={"controls": True}))
     assert "control for “distractor” has no figures" in text
+
+
+def test_a_sweep_of_whole_zones_ends_in_its_finding(tmp_path, shown):
+    def rate(condition):
+        return sum(0.9 * (part.zone.name == "p2q") for part in condition.parts)
+
+    text = " ".join(shown(write_synthetic(tmp_path, ["q2p", "p2q"], 200, rate=rate)).split())
+    assert "Without p2q the model fails" in text and "Without q2p it hardly suffers" in text

@@ -59,6 +59,7 @@ def test_accents_survive_every_usual_encoding(load, text, encoding):
     "word", ["é", "5 €", "it’s", "£20", "Müller", "¿Qué año?", "„groß“", "café"]
 )
 @pytest.mark.parametrize("rows_before", [0, 20_000])
+@pytest.mark.slow
 def test_one_word_of_windows_1252_is_read_wherever_it_stands(load, caplog, word, rows_before):
     text = table([HEADER, *[["a", "b", "b"]] * rows_before, ["Who?", word, word]]).strip()
     assert load(text.encode("cp1252")).examples[-1].answers == (word,)

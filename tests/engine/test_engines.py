@@ -110,11 +110,13 @@ def model_of(tmp_path_factory):
     ("family", "tiling", "no_answer", "trained"),
     [
         ("bert", TILINGS[0], False, None),
-        ("bert", TILINGS[1], True, {"zone": "p2q", "layers": [0, 2]}),
-        ("modernbert", TILINGS[1], True, None),
-        ("deberta-v3", TILINGS[1], False, None),
-        ("modernbert", Tiling(256, 64, 1, (96,)), False, None),
-        ("deberta-v2", Tiling(256, 64, 1, (96,)), True, None),
+        pytest.param(
+            "bert", TILINGS[1], True, {"zone": "p2q", "layers": [0, 2]}, marks=pytest.mark.slow
+        ),
+        pytest.param("modernbert", TILINGS[1], True, None, marks=pytest.mark.slow),
+        pytest.param("deberta-v3", TILINGS[1], False, None, marks=pytest.mark.slow),
+        pytest.param("modernbert", Tiling(256, 64, 1, (96,)), False, None, marks=pytest.mark.slow),
+        pytest.param("deberta-v2", Tiling(256, 64, 1, (96,)), True, None, marks=pytest.mark.slow),
     ],
 )
 @settings(max_examples=25)
@@ -131,6 +133,7 @@ def test_the_fast_engine_meets_the_definition(
 
 
 @pytest.mark.parametrize("engine", ["fast", "dense"])
+@pytest.mark.slow
 def test_both_engines_meet_it_on_every_named_sweep_with_shared_layers(model_of, engine):
     model = model_of("albert").adding_mask({"zone": "p2", "top_k": 2})
     conditions = list_conditions(

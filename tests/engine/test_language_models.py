@@ -62,9 +62,15 @@ def assert_same(found, wanted):
 @pytest.mark.parametrize(
     ("family", "prompt", "tiling", "trained"),
     [
-        ("llama", PASSAGE_FIRST, SMALL, None),
+        pytest.param("llama", PASSAGE_FIRST, SMALL, None, marks=pytest.mark.slow),
         ("mistral", QUESTION_FIRST, dataclasses.replace(SMALL, padded=True), None),
-        ("gpt2", QUESTION_FIRST, SMALL, {"zone": "head", "at": [[0, 1], [2, 3]]}),
+        pytest.param(
+            "gpt2",
+            QUESTION_FIRST,
+            SMALL,
+            {"zone": "head", "at": [[0, 1], [2, 3]]},
+            marks=pytest.mark.slow,
+        ),
     ],
     ids=FAMILIES,
 )
@@ -101,6 +107,7 @@ def my_r2p(window):
     return (window.roles & Role.RESPONSE != 0)[:, None] & (window.roles & Role.PASSAGE != 0)
 
 
+@pytest.mark.slow
 def test_it_meets_it_for_ranks_and_for_mask_functions(model_of):
     task, windows = task_of(model_of("llama"), PASSAGE_FIRST, [(3, 9), (2, 12)])
     specs = [

@@ -32,6 +32,7 @@ ANATOMY = Anatomy(3, 12)
         (Tiling(256, 128, 2, (64,), padded=True), ["mean", "scale_scores"]),
     ],
 )
+@pytest.mark.slow
 def test_fast_equals_dense_over_random_operations_spans_and_controls(tiny_model, tiling, ops):
     @settings(max_examples=15)
     @given(specs=random_conditions.specs(tiny_model.anatomy, ops), sizes=SIZES)
@@ -134,6 +135,7 @@ def test_each_operation_and_its_share_of_attention_meet_their_definitions(
 
 
 @pytest.mark.parametrize("words", [12, 300])
+@pytest.mark.slow
 def test_a_language_models_share_of_attention_is_that_in_its_prompt(
     language_model, tmp_path, words
 ):
@@ -152,6 +154,7 @@ def test_a_language_models_share_of_attention_is_that_in_its_prompt(
 
 
 @pytest.mark.parametrize("engine", ["fast", "dense"])
+@pytest.mark.slow
 def test_a_factor_of_one_gives_a_delta_of_exactly_zero(tiny_folder, tmp_path, engine):
     model = mrcjax.load_model(tiny_folder, precision="bfloat16")
     choices = {

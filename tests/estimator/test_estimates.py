@@ -53,6 +53,7 @@ def grid(sample, tmp_path_factory):
 
 
 @pytest.mark.parametrize("screen", SCREENS)
+@pytest.mark.slow
 def test_estimates_average_to_the_exact_deltas_and_intervals_cover_them(grid, screen):
     run, ratings, costs = grid
     ratings, exact = Ratings(*SCREENS[screen](*vars(ratings).values())), group_runs(run)[0].sample()

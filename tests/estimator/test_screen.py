@@ -46,6 +46,7 @@ def with_faint_attention(model):
 
 
 @pytest.mark.parametrize("kind", ["tiny_model", "language_model"])
+@pytest.mark.slow
 def test_small_changes_are_predicted_under_every_operation_span_and_control(
     kind, sample, request, monkeypatch
 ):

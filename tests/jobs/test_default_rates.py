@@ -18,6 +18,7 @@ def train(out=None, **recipe):
     return mrcjax.fine_tune("bidaf", DATA, out=out, recipe=recipe, bidaf=SMALL, **SETTINGS)
 
 
+@pytest.mark.slow
 def test_bidaf_learns_with_no_rate_given(tmp_path):
     train(tmp_path)
     losses = pd.read_json(tmp_path / "metrics.jsonl", lines=True).loss
@@ -35,6 +36,7 @@ def test_what_was_begun_at_the_encoders_rate_keeps_it(tmp_path, monkeypatch, cap
 
 
 @pytest.mark.parametrize(("first", "rate"), [(["--learning-rate=3e-5"], 3e-5), ([], 2e-3)])
+@pytest.mark.slow
 def test_a_studys_later_seed_takes_the_rate_of_its_first(cli, tmp_path, first, rate):
     sizes = [f"--config.bidaf.{name}=2" for name in ("hidden", "word_width", "filters")]
     data = '[{"name": "d", "train": "sample", "eval": "sample", "train_limit": 2}]'

@@ -9,6 +9,7 @@ WINDOWS = mrcjax.Windowing(length=48, step=48)
 
 
 @pytest.mark.parametrize("family", ["modernbert", "deberta-v2"])
+@pytest.mark.slow
 def test_a_family_is_trained_screened_pruned_and_explained(tmp_path, sample, family):
     start = tiny.write_model(tmp_path / "start", deviation=0.2, **tiny.FAMILIES[family])
     given = {"limit": 8, "windows": WINDOWS}

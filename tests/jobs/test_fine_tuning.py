@@ -86,6 +86,7 @@ def test_sigterm_saves_and_the_same_call_ends_with_the_same_weights(finished, tr
     assert train(out=tmp_path, progress=pytest.fail).fingerprint == resumed.fingerprint
 
 
+@pytest.mark.slow
 def test_accumulation_and_rematerialization_give_the_same_losses(finished, train, tmp_path):
     train(out=tmp_path, loop=Loop(microbatch=2, remat=True, keep_checkpoints=False))
     ours, usual = ([row["loss"] for row in history(each)[:15]] for each in (tmp_path, finished))

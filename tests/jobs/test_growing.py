@@ -111,6 +111,7 @@ def stopping_after(count):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_a_folder_grown_by_random_steps_ends_with_a_fresh_runs_rows(
     sweep, tmp_path, monkeypatch, seed
 ):

@@ -134,6 +134,7 @@ def test_explain_shows_the_prompt_and_the_models_own_answer(language_model, tmp_
     assert {"r2p", "sink"} <= set(found.answers.zone) and found.answers.changed.any()
 
 
+@pytest.mark.slow
 def test_a_pruned_model_answers_as_its_mask_did_in_bfloat16_too(language_folder, data, tmp_path):
     model = mrcjax.load_model(language_folder, precision="bfloat16")
     assert model.network.layers[0].qkv.kernel.dtype == "bfloat16"
@@ -146,6 +147,7 @@ def test_a_pruned_model_answers_as_its_mask_did_in_bfloat16_too(language_folder,
     assert masked.answer.tolist() == zeroed.answer.tolist()
 
 
+@pytest.mark.slow
 def test_one_study_holds_an_encoder_and_a_language_model(tiny_folder, language_folder, file, cli):
     models = f"--config.study.models={tiny_folder},{language_folder}"
     choices = f"--config.study.datasets={file}", "--config.study.sweeps=zones", *FLAGS
@@ -156,6 +158,7 @@ def test_one_study_holds_an_encoder_and_a_language_model(tiny_folder, language_f
     assert sorted("r2p" in each for each in zones) == [False, True]
 
 
+@pytest.mark.slow
 def test_weights_split_over_eight_devices_give_one_devices_answers(file, tmp_path):
     sizes = {"hidden_size": 32, "num_attention_heads": 16, "num_key_value_heads": 8}
     folder = tiny.write_language_model(tmp_path / "model", **sizes, head_dim=4)
@@ -176,6 +179,7 @@ mrcjax.run_sweep(model, {str(file)!r}, "zones", out="split", prompt={SHORT["prom
     pd.testing.assert_frame_equal(tiny.in_order(split), tiny.in_order(whole.answers()), atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_plan_splits_a_language_model_that_one_chip_cannot_hold(tmp_path):
     sizes = {"hidden_size": 32, "num_attention_heads": 8, "num_key_value_heads": 4}
     folder = tiny.write_language_model(tmp_path / "model", **sizes, head_dim=4)

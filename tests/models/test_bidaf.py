@@ -100,6 +100,7 @@ class Formulas:
         ({"words": False}, None),
     ],
 )
+@pytest.mark.slow
 def test_the_logits_follow_the_formulas_whatever_the_batch_and_padding(sample, changes, condition):
     model = model_of(sample, **changes).adding_mask(condition)
     windows = [model.windows(each)[0] for each in (ASKED, sample.examples[0])]

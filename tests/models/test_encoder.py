@@ -55,6 +55,7 @@ def test_a_user_can_vmap_over_masks_and_take_gradients(tiny_model, window):
 
 
 @pytest.mark.parametrize("family", ["albert", "modernbert", "deberta-v2"])
+@pytest.mark.slow
 def test_a_rolled_and_recomputed_stack_gives_the_same_gradients(tmp_path, window, family):
     mask = {"parts": [{"zone": "p2q", "layers": [1]}, {"zone": "p2", "top_k": 3, "layers": [2]}]}
 

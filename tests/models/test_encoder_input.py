@@ -194,6 +194,7 @@ def test_a_padded_table_is_normal_but_a_vocabulary_cut_short_is_not(checkpoint):
         load_model(folder)
 
 
+@pytest.mark.slow
 def test_loading_prints_nothing_and_needs_no_pytorch(tiny_folder):
     program = "import sys, mrcjax; sys.modules['torch'] = None; mrcjax.load_model(sys.argv[1])"
     done = subprocess.run(

@@ -1,10 +1,12 @@
 """Runs the README's and the docs' examples, with a tiny model standing in for every Hub name."""
 
+import argparse
 import importlib.resources
 import json
 import pathlib
 import re
 import shlex
+import sys
 
 import pytest
 
@@ -26,9 +28,14 @@ def blocks(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
+def lines_of(code):
+    return code.replace("\\\n", " ").splitlines()
+
+
 def commands(code):
-    lines = code.replace("\\\n", " ").splitlines()
-    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("mrcjax ")]
+    """With ten questions at most, so that the sample has unseen passages left."""
+    own = (line for line in lines_of(code) if line.startswith("mrcjax "))
+    return [shlex.split(re.sub(r"--limit \d\d+", "--limit 10", e), comments=True)[1:] for e in own]
 
 
 @pytest.fixture(scope="module")
@@ -74,6 +81,46 @@ def test_the_commands_that_cannot_run_here_are_well_formed(name, monkeypatch):
     monkeypatch.chdir(ROOT)
     found = [words for _, code in blocks(ROOT / "docs" / name) for words in commands(code)]
     assert all(read_config(parse_command(words)) for words in found)
+
+
+@pytest.mark.parametrize("page", PAGES[2:], ids=lambda page: page.name)
+def test_a_command_that_is_not_run_is_marked_so(page):
+    lines = [line for kind, code in blocks(page) if kind == "sh" for line in lines_of(code)]
+    unmarked = [e for e in lines if not re.match(r"mrcjax |$|.*# not run by CI", e)]
+    assert ("CI does not run this page's" in page.read_text()) == (page.name in NOT_RUN)
+    assert page.name in NOT_RUN or not unmarked
+
+
+class Parsed(Exception):
+    pass
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        found[1]
+        for page in PAGES
+        for _, code in blocks(page)
+        for line in lines_of(code)
+        if (found := re.search(r"python -m (.*)", line))
+    ],
+)
+def test_a_module_that_the_manual_runs_takes_those_flags(command, monkeypatch):
+    name, *words = shlex.split(command, comments=True)
+    module, parse = importlib.import_module(name), argparse.ArgumentParser.parse_known_args
+
+    def only_parse(parser, *given):
+        # The start-up benchmark hands its flags on to a sweep.
+        if left := parse(parser, *given)[1]:
+            assert name == "benchmarks.startup" and read_config(parse_command(["sweep", *left]))
+        raise Parsed
+
+    monkeypatch.chdir(ROOT)
+    monkeypatch.setattr(sys, "argv", [name, *words])
+    monkeypatch.setattr(argparse.ArgumentParser, "parse_known_args", only_parse)
+    if words:
+        with pytest.raises(Parsed):
+            module.main()
 
 
 def test_the_public_api_is_what_the_manual_lists():

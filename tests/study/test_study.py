@@ -45,6 +45,7 @@ def test_no_config_is_left_out(repository):
 
 
 @pytest.mark.parametrize("spec", STUDIES)
+@pytest.mark.slow
 def test_every_study_is_planned_with_no_download(config, spec):
     sizes = measure(list_jobs(config(spec, only="seed=0")), Library())
     assert all(size.training_flops > 0 < min(size.sweep_flops.values()) for size in sizes)
@@ -140,6 +141,7 @@ def test_a_slices_name_gives_its_topology(name, topology):
     assert TpuSlice.named(name).topology == topology
 
 
+@pytest.mark.slow
 def test_a_plan_compiles_the_real_programs_without_weights(tiny_folder):
     job = override(Config(), {"model": tiny_folder, "sweep.name": "grid", "windows.length": 64})
     training, sweep = plan(as_study(job), TpuSlice.named("v5e-4"), jax.devices())

@@ -1,5 +1,6 @@
 import jax
 import numpy as np
+import pytest
 
 from mrcjax import Loop, Recipe, Windowing, devices
 from mrcjax.training.batches import Batches
@@ -12,6 +13,7 @@ def trainer_of(model, steps, **recipe):
     return Trainer(model.adding_mask(recipe.mask).network, recipe, Loop(), steps, shardings, None)
 
 
+@pytest.mark.slow
 def test_trainings_share_one_program_and_keep_their_own_mask_rate_and_length(tiny_model, sample):
     batch = Batches(sample.examples[:2], tiny_model, Windowing(length=64), 2, 0).at(0, [64])
     one = trainer_of(tiny_model, 4, mask="p2q", learning_rate=1e-2)

@@ -30,8 +30,8 @@ from mrcjax.pages.explain.maps import (
     token_data,
     zone_sides,
 )
+from mrcjax.pages.explain.question_tables import saved_tables
 from mrcjax.pages.explain.stretches import passage_parts, prompt_parts
-from mrcjax.pages.explain.tables import saved_tables
 from mrcjax.pages.report.heatmaps import COLOURS
 from mrcjax.pages.saved_tables import packed_tables
 from mrcjax.pages.templates import page_path, template

@@ -55,8 +55,8 @@ def findings(analysed: Analysed, metric: Measure = MEASURES[0]) -> list[str]:
         return split
     if math.isnan(analysed.rows[0][metric.key]):
         return [f"No question has a {metric.name}: no window holds a gold answer."]
-    found = [*_whole(analysed, metric), *_layers(analysed, metric), *_cumulative(analysed, metric)]
-    found += [*_heads(analysed, metric), *_others(analysed, metric), *_gains(tested, metric)]
+    tellers = whole_zone_findings, _layers, _cumulative, _heads, _others
+    found = [e for tell in tellers for e in tell(analysed, metric)] + [*_gains(tested, metric)]
     return [
         *([] if marked(tested, metric) else [nothing_clear(analysed, metric)]),
         *(*split, *found, *idle_zones(analysed, metric)),
@@ -106,7 +106,7 @@ def ablation_findings(ablation: Ablation, metric: Measure = MEASURES[0]) -> list
     return [*sentences, *_gains(rows, metric, trained=True)]
 
 
-def _whole(analysed: Analysed, metric: Measure) -> Iterator[str]:
+def whole_zone_findings(analysed: Analysed, metric: Measure) -> Iterator[str]:
     for at, spread in enumerate(analysed.layout.of_kind("whole")):
         for top_k in sorted({top_k for _, top_k in spread.rows}):
             rows = [analysed.rows[row] for place, row in spread.rows.items() if place[1] == top_k]
@@ -148,7 +148,9 @@ def _layers(analysed: Analysed, metric: Measure) -> Iterator[str]:
         worst, scope = losses[0], f" ({spread.scope})" * bool(spread.scope)
         (part,) = worst["parts"]
         is_explained = at or analysed.layout.of_kind("whole")
-        zone = part.zone.name if is_explained else explained(part.zone.name, analysed.causal)
+        zone = (
+            _named(part.zone.name) if is_explained else explained(part.zone.name, analysed.causal)
+        )
         has_union = any(ZONES.get(str(name)) in UNIONS for name, _ in spread.rows)
         single = " for a single zone" * (has_union and part.zone not in UNIONS)
         step = "Layer by layer" if spread.width == 1 else f"With {spread.width} layers at a time"
@@ -168,7 +170,13 @@ def _by_zone(rows: Sequence[ResultRow], with_counts: bool = False) -> str:
     for (part,) in (row["parts"] for row in rows):
         layers.setdefault(part.zone.name, []).append(part.indices(0)[0])
     heads = {zone: f"{counted(len(e), 'head')} of " * with_counts for zone, e in layers.items()}
-    return "; ".join(f"{z} in {heads[z]}{numbered('layer', {*e})}" for z, e in layers.items())
+    places = (f"{_named(z)} in {heads[z]}{numbered('layer', {*e})}" for z, e in layers.items())
+    return "; ".join(places)
+
+
+def _named(zone: str) -> str:
+    """Within a sentence, `all` would not be read as a name."""
+    return "all zones together" if zone == "all" else zone
 
 
 def _cumulative(analysed: Analysed, metric: Measure) -> Iterator[str]:
