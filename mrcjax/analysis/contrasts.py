@@ -2,11 +2,13 @@
 
 import dataclasses
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Bool
 
 from mrcjax.analysis.changes import Changes, changes_of
 from mrcjax.analysis.groups import RunGroup, Runs, group_runs
@@ -47,7 +49,10 @@ def compare(first: Runs, second: Runs, *, trust_ids: bool = False) -> pd.DataFra
     return group_comparison(_only_group(first), _only_group(second), trust_ids)
 
 
-def group_comparison(one: RunGroup, other: RunGroup, trust_ids: bool = False) -> pd.DataFrame:
+def group_comparison(
+    one: RunGroup, other: RunGroup, trust_ids: bool = False, by_kind: bool = False
+) -> pd.DataFrame:
+    """`by_kind` adds EM and F1 on answerable and unanswerable questions, as `results` has them."""
     ids = same_questions(one, other, trust_ids)
     if disputed := disputed_names([*one.runs, *other.runs]):
         _log.warning(
@@ -56,14 +61,25 @@ def group_comparison(one: RunGroup, other: RunGroup, trust_ids: bool = False) ->
             ", ".join(map(repr, disputed)),
         )
     shared = [e for e in one.conditions if e in other.conditions and e.name not in disputed]
-    samples = (
-        side.sample(metrics_only=True)
+    samples = [
+        side.sample(metrics_only=not by_kind)
         .of_conditions([side.conditions.index(each) for each in shared])
         .of_examples(side.ids.get_indexer(ids))
         for side in (one, other)
-    )
-    tables = condition_table(shared), difference_table(*samples)
+    ]
+    tables = [condition_table(shared), difference_table(*samples)]
+    if (answerable := samples[1].answerable) is not None:
+        kinds = {"answerable": answerable, "unanswerable": ~answerable}
+        tables += [_on_kind(samples, kind, own) for kind, own in kinds.items() if own.any()]
     return corrected_together(pd.concat(tables, axis=1))
+
+
+def _on_kind(
+    samples: Sequence[Sample], kind: str, chosen: Bool[np.ndarray, " example"]
+) -> pd.DataFrame:
+    table = difference_table(*(each.of_examples(np.flatnonzero(chosen)) for each in samples))
+    kept = table.filter(regex="^(n$|em_|f1_)")
+    return kept.rename(columns=lambda name: re.sub("^(n|em|f1)", rf"\1_{kind}", name))
 
 
 def _only_group(runs: Runs) -> RunGroup:

@@ -66,3 +66,16 @@ def test_an_unstarted_run_is_not_said_to_rest_on_0_questions(tmp_path):
     for file in (tmp_path / "answers").iterdir():
         file.unlink()
     assert findings_of(run) == "No question is finished yet."
+
+
+def test_a_clear_loss_of_a_sixth_is_not_called_hardly_any(tmp_path):
+    em = np.arange(3000) % 6 >= np.array([0, 6, 1])[:, None]
+    text = findings_of(write_synthetic(tmp_path, ["p2q", "q2p"], 3000, em=em))
+    assert "Without q2p it suffers least" in text
+
+
+def test_no_number_of_questions_is_promised_where_seeds_may_be_the_cause(tmp_path):
+    for seed, broken in enumerate((60, 0, 4)):
+        em = np.arange(200) >= np.array([0, broken])[:, None]
+        write_synthetic(tmp_path / str(seed), ["q2"], 200, em=em, seed=seed)
+    assert "or more seeds" in findings_of(tmp_path)

@@ -66,6 +66,8 @@ def test_the_ranking_sorts_filters_and_leads_to_the_map(page, run):
     assert table.set_index("condition").em_delta[ranked(page)[0]] == table.em_delta.max()
     page.click('[data-sort="delta"] button')
     page.select_option("#places", "head")
+    page.fill("#search", "layer 1, p2")
+    assert {name[:10] for name in ranked(page)} == {"p2 layer 1"}
     page.fill("#search", "p2q")
     page.check("#only-clear")
     heads = table.query("zone == 'p2q' and heads != 'all' and em_significant")
@@ -96,6 +98,8 @@ def test_a_figure_is_saved_with_its_title_its_scale_and_every_cell(page):
     shown = page.locator("#layers [data-cell], #layers .ticks span").all_inner_texts()
     assert texts[0] == "Mine & <yours>" and all(texts.count(e) >= shown.count(e) for e in shown)
     assert "change in F1" in " ".join(texts) and "n = 240" in " ".join(texts)
+    assert len(drawing.findall(".//{*}path")) == page.locator("#layers .significant").count() > 0
+    assert ranked(page)[0].encode() in saved(page, '[data-figure="ranked"]', "svg")
     image = imread(io.BytesIO(saved(page, "#layers .save", "png")))[..., :3]
     assert image.shape[1] == 3 * int(drawing.get("width"))
     assert (np.round(255 * image) == page.eval_on_selector(P2Q_LAYER_0, COLOUR)).all(-1).any()
@@ -170,7 +174,7 @@ def test_two_runs_get_their_names_and_a_map_of_their_paired_difference(open_page
     runs, file = pair
     page = open_page(file, width)
     assert page.inner_text("h1") == "Two <models>"
-    assert "Our own loses clearly more" in page.inner_text("#difference")
+    assert "The two changes differ clearly" in page.inner_text("#difference")
     page.click('#difference [data-cell="1.3.minus"]')
     row = compare(*runs).set_index("condition").loc["p2q layer 0"]
     shown = re.findall(r"\+\d+\.\d", page.inner_text("#drawer tbody tr"))

@@ -4,6 +4,8 @@ import contextlib
 import dataclasses
 from collections.abc import Iterator, Sequence
 
+import pandas as pd
+
 from mrcjax.analysis.contrasts import group_comparison
 from mrcjax.errors import InputError
 from mrcjax.pages.report.analysed import Analysed, ResultRow
@@ -16,6 +18,7 @@ class Difference:
     first: Analysed
     second: Analysed
     #: By the place of a shared condition in the second, with the difference as its `delta`.
+    #: Random controls are left out.
     rows: dict[int, ResultRow]
     baseline: ResultRow
 
@@ -36,7 +39,7 @@ def differences(analysed: Sequence[Analysed]) -> Iterator[Difference]:
 
 
 def _difference(first: Analysed, second: Analysed) -> Difference:
-    table = group_comparison(first.group, second.group)
+    table = group_comparison(first.group, second.group, by_kind=len(second.kinds) > 1)
     table = table.rename(columns=lambda name: name.replace("_difference", "_delta"))
     places = {row["condition"]: place for place, row in enumerate(second.rows)}
     rows = {}
@@ -46,4 +49,5 @@ def _difference(first: Analysed, second: Analysed) -> Difference:
         named = {"cell": f"{own['cell']}.minus", "parts": own["parts"], "minus": first.title}
         rows[place] = row | named | {"estimated": estimated}
     baseline = rows.pop(0)
-    return Difference(first, second, rows, baseline)
+    tested = {place: row for place, row in rows.items() if pd.isna(row["control_of"])}
+    return Difference(first, second, tested, baseline)

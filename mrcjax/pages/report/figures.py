@@ -17,8 +17,7 @@ from matplotlib.path import Path
 from matplotlib.textpath import TextPath
 from matplotlib.transforms import Affine2D
 
-from mrcjax.pages.report.heatmaps import COLOURS, PALE, Panel, scale_limit
-from mrcjax.pages.report.phrases import caveats
+from mrcjax.pages.report.heatmaps import COLOURS, PALE, Panel, notes_of, scale_limit
 from mrcjax.pages.report.saving import saved_forms
 from mrcjax.pages.wording import ALL_IS_OURS, Measure, brief
 from mrcjax.zones.zones import ZONES
@@ -41,7 +40,7 @@ def figure_files(panels: Sequence[Panel], metric: Measure, paper: bool) -> dict[
 
 def draw(panels: Sequence[Panel], metric: Measure, paper: bool) -> Figure:
     """Placed by hand, in inches: a layout engine would take several times as long."""
-    notes = _notes(panels, paper)
+    notes = _notes(panels, paper) + notes_of(panels, metric)
     panels = [_as_in_paper(panel) for panel in panels] if paper else panels
     labels = [str(label) for panel in panels for label in panel.down]
     margin = 0.42 + 0.06 * max(map(len, labels))
@@ -122,7 +121,7 @@ def _notes(panels: Sequence[Panel], paper: bool) -> list[str]:
         notes.append("In the names of conditions, they count from 0.")
     if paper and any("all" in panel.down and not panel.owner.causal for panel in panels):
         notes.append(f"† {ALL_IS_OURS}")
-    return notes + caveats([panel.owner for panel in panels])
+    return notes
 
 
 def _norm(limit: float, linear: bool) -> Normalize:

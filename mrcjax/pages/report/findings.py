@@ -35,8 +35,8 @@ from mrcjax.pages.wording import (
 )
 from mrcjax.zones.zones import ZONES
 
-#: Losses as a share of the baseline's score.
-_FAILING, _SLIGHT = 1 / 2, 1 / 4
+#: Losses as a share of the baseline's score: a failure, a slight one, and the most it may be.
+_FAILING, _SLIGHT, _SLIGHT_AT_MOST = 1 / 2, 1 / 20, 1 / 4
 #: By kind of spread, what is changed and where.
 _FAMILIES = {
     "each_head": ("one head's attention", ""),
@@ -66,23 +66,32 @@ def findings(analysed: Analysed, metric: Measure = MEASURES[0]) -> list[str]:
 
 
 def difference_findings(difference: Difference, metric: Measure = MEASURES[0]) -> list[str]:
-    baseline, rows = difference.baseline, list(difference.rows.values())
-    first, second = difference.first.title, difference.second.title
+    """In terms of changes, since the lower of two need not be a loss."""
+    delta, baseline = f"{metric.key}_delta", difference.baseline
+    if math.isnan(baseline[delta]):
+        return [f"The runs share no question whose {metric.name} is known."]
     sentences = [f"No difference between the baselines' {metric.name} is clear."]
     if marked([baseline], metric):
-        side = "higher" if baseline[f"{metric.key}_delta"] > 0 else "lower"
+        side, second = "higher" if baseline[delta] > 0 else "lower", difference.second.title
         sentences = [f"At the baseline, {second} is {side} by {size_of(baseline, metric)}."]
-    clear = marked(rows, metric)
-    gains = [row for row in reversed(clear) if row[f"{metric.key}_delta"] > 0]
-    for found, loser in ((losses_of(rows, metric), second), (gains, first)):
-        if found:
-            sentences.append(
-                f"{loser} loses clearly more under {len(found):,} of "
-                f"{counted(len(rows), 'shared condition')}, most of all under "
-                f"“{found[0]['condition']}”: by {size_of(found[0], metric)}."
-            )
-    unclear = f"Under none of {counted(len(rows), 'shared condition')} does one clearly lose more."
-    return sentences + [unclear] * (not clear)
+    rows = [row for row in difference.rows.values() if not math.isnan(row[delta])]
+    shared = counted(len(rows), "shared condition")
+    if not (clear := marked(rows, metric)):
+        return sentences + [f"The two changes differ clearly under none of {shared}."] * bool(rows)
+    most = max(clear, key=lambda row: abs(row[delta]))
+    ends = [
+        f"{number(row[metric.key] - row[delta], metric.digits)} to "
+        f"{number(row[metric.key], metric.digits)} in {side.title}"
+        for side in (difference.second, difference.first)
+        for row in side.rows
+        if row["condition"] == most["condition"]
+    ]
+    return [
+        *sentences,
+        f"The two changes differ clearly under {len(clear):,} of {shared}, most of all under "
+        f"“{most['condition']}”: by {size_of(most, metric)}. On each run's own questions, it goes "
+        f"from {' and from '.join(ends)}.",
+    ]
 
 
 def ablation_findings(ablation: Ablation, metric: Measure = MEASURES[0]) -> list[str]:
@@ -134,7 +143,8 @@ def _most_and_least(
     if worst[f"{key}_delta_high"] < -baseline * _FAILING:
         sentence = f"{verb} {worst['zone']} the model fails: {metric.name} goes from {fall(worst)}."
         if mildest[f"{key}_delta_low"] > worst[f"{key}_delta_high"]:
-            is_slight = mildest[f"{key}_delta_low"] > -baseline * _SLIGHT
+            is_slight = mildest[f"{key}_delta"] > -baseline * _SLIGHT
+            is_slight &= mildest[f"{key}_delta_low"] > -baseline * _SLIGHT_AT_MOST
             how = "hardly suffers" if is_slight else "suffers least"
             sentence += f" {verb} {mildest['zone']} it {how}: from {fall(mildest)}."
         yield sentence

@@ -5,13 +5,12 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-import pandas as pd
-
 from mrcjax.errors import printable
 from mrcjax.pages.actions import CHANGING, HIDING, Action, shared_action
 from mrcjax.pages.report.analysed import Analysed, ResultRow
 from mrcjax.pages.report.differences import Difference
 from mrcjax.pages.report.layout import Place, Spread, zone_order
+from mrcjax.pages.report.phrases import caveats
 from mrcjax.pages.report.sliced import (
     FEWEST_OF_A_SLICE,
     MOST_SLICES_DRAWN,
@@ -39,6 +38,8 @@ class Panel:
     action: Action = HIDING
     #: How many layers a column stands for, from the one that `across` gives.
     width: int = 1
+    #: The group whose changes are subtracted from the owner's.
+    minus: Analysed | None = None
 
     def shown(self) -> Iterator[ResultRow]:
         return (cell for line in self.cells for cell in line if cell)
@@ -82,7 +83,8 @@ KINDS = {
     "difference": Kind(
         "Runs compared",
         "The change in one run minus that in another, on the questions that they share, with "
-        "paired intervals. Below zero, the run named first loses more.",
+        "paired intervals. Below zero, the run before the word “minus” has the lower change. Of "
+        f"conditions that lie on no map, the {MOST_SLICES_DRAWN} that differ most in F1 are shown.",
     ),
     "slices": Kind(
         "Slices",
@@ -134,12 +136,14 @@ def _compared(difference: Difference) -> Iterator[Panel]:
             placed |= set(spread.rows.values())
             title = ", ".join(filter(None, [difference.title, spread.detail]))
             axes = ("zone", _ACROSS[spread.kind]) if spread.kind in _ACROSS else ("head", "layer")
-            yield _panel(title, owner, axes, cells, spread)
-    rest = [row for at, row in rows.items() if at not in placed and pd.isna(row["control_of"])]
+            panel = _panel(title, owner, axes, cells, spread)
+            yield dataclasses.replace(panel, minus=difference.first)
+    rest = [row for at, row in rows.items() if at not in placed]
     if rest := sorted(rest, key=lambda row: -abs(row["f1_delta"]))[:MOST_SLICES_DRAWN]:
         down: list[str | int] = [printable(row["condition"]) for row in rest]
         column: Any = [[row] for row in rest]
-        yield Panel(difference.title, owner, ("condition", ""), down, ["difference"], column)
+        title, first = difference.title, difference.first
+        yield Panel(title, owner, ("condition", ""), down, ["difference"], column, minus=first)
 
 
 def _by_slice(analysed: Analysed, slicing: Slicing) -> Iterator[Panel]:
@@ -177,6 +181,15 @@ def _panel(
     across = list(dict.fromkeys(place[1] for place in cells))
     lines = [[cells.get((first, second)) for second in across] for first in down]
     return Panel(title, owner, axes, down, across, lines, spread.action, spread.width)
+
+
+def notes_of(panels: Sequence[Panel], metric: Measure | None = None) -> list[str]:
+    """For a saved figure: its questions, of the kind that `metric` is on, and its warnings."""
+    kind = metric.key.partition("_")[2] if metric and metric.key.endswith("answerable") else ""
+    sizes = {cell[f"n_{kind}" if kind else "n"] for panel in panels for cell in panel.shown()}
+    size = " to ".join(f"{each:,}" for each in sorted({min(sizes), max(sizes)}))
+    groups = [group for panel in panels for group in (panel.owner, panel.minus) if group]
+    return [f"n = {size} {f'{kind} ' * bool(kind)}questions.", *caveats(groups)]
 
 
 def scale_limit(panels: Iterable[Panel], metric: Measure) -> float:

@@ -31,13 +31,12 @@ def idle_zones(analysed: Analysed, metric: Measure) -> Iterator[str]:
             if spread.kind == "layers" or not top_k:
                 by_zone.setdefault(str(zone), []).append(analysed.rows[place])
         where = _where(analysed, spread)
+        by_zone = {zone: rows for zone, rows in by_zone.items() if not marked(rows, metric)}
         small = [z for z, rows in by_zone.items() if all(is_small(e, metric) for e in rows)]
         if small:
             doing = spread.action.doing(listed(small, "or"))
             yield f"{doing} {where} moves {metric.name} by less than {small_amount(metric)}."
-        unclear = {
-            z: own for z, own in by_zone.items() if z not in small and not marked(own, metric)
-        }
+        unclear = {zone: rows for zone, rows in by_zone.items() if zone not in small}
         lows = [row[f"{metric.key}_delta_low"] for rows in unclear.values() for row in rows]
         if lows and min(lows) < 0:
             most = f"{number(-min(lows), metric.digits)} {metric.unit}"
@@ -70,10 +69,13 @@ def what_would_settle(analysed: Analysed, metric: Measure) -> Iterator[str]:
         times = max((_HALF_INTERVALS * (row[high] - row[low]) / 2 / row[delta]) ** 2, 2)
         size, first, last = (number(row[key], metric.digits, True) for key in (delta, low, high))
         budget = ", or fewer at a larger budget" * bool(row["estimated"])
+        remedy = f"about {rounded_up(times * row['n'])} questions would show it{budget}"
+        if row["seeds"] > 1:
+            remedy = "it takes more questions to show it, or more seeds if those disagree"
         yield (
             f"The largest change that may be chance is from “{row['condition']}”: {size} "
             f"{metric.unit} (95% interval {first} to {last}, before correction). If it is that "
-            f"large, about {rounded_up(times * row['n'])} questions would show it{budget}."
+            f"large, {remedy}."
         )
     if sum(row["heads"] != "all" for row in analysed.tested) >= _MANY_TESTS:
         yield (

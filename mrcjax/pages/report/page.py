@@ -20,7 +20,7 @@ from mrcjax.pages.report.analysed import Analysed, analyse, measures_of
 from mrcjax.pages.report.differences import Difference, differences
 from mrcjax.pages.report.export import save_figures, save_tables
 from mrcjax.pages.report.findings import ablation_findings, difference_findings, findings
-from mrcjax.pages.report.heatmaps import KINDS, HeatMap, caption_of, heat_maps
+from mrcjax.pages.report.heatmaps import KINDS, HeatMap, caption_of, heat_maps, notes_of
 from mrcjax.pages.report.key import keys
 from mrcjax.pages.report.phrases import caveats
 from mrcjax.pages.report.plots import Plot, plots
@@ -115,7 +115,8 @@ def write_summary(run: PathLike) -> pd.DataFrame:
 def render(report: Report, title: str | None = None) -> str:
     analysed = report.analysed
     in_ablation = {each.title for ablation in report.ablations for each in ablation.members}
-    return template("report", wording=wording, kinds=KINDS, caveats=caveats).render(
+    page = template("report", wording=wording, kinds=KINDS, caveats=caveats, notes_of=notes_of)
+    return page.render(
         report=report,
         title=printable(title) if title else _title(analysed),
         notices=list(_notices(report)),

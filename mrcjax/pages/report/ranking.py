@@ -46,5 +46,5 @@ def _table(analysed: Analysed, metric: Measure) -> Table:
         )
         for row in analysed.tested
     ]
-    caption = f"The change in {metric.name} under each condition; p is before correction. {READING}"
+    caption = f"The change in {metric.name}, by condition; p is before correction. {READING}"
     return Table("ranking", "Ranking", caption, "condition", lines, metric=metric.key)

@@ -72,10 +72,12 @@ function furtherLines(cell) {
 
 const colour = (depth, strength = 1) => `rgb(${channels(depth).map((each) => Math.round(255 - strength * (255 - each)))})`;
 
-function legend(limit, metric) {
+function legend(limit, metric, holder) {
+  const deltas = [...holder.querySelectorAll("[data-cell]")].map((node) => cellOf(node.dataset.cell).figures[chosenMetric].delta);
   const ticks = [-1, -0.25, 0, 0.25, 1].map((share) => {
     const sign = share < 0 ? "−" : share > 0 ? "+" : "";
-    return element("span", {}, sign + Number(Math.abs(share * limit).toPrecision(3)));
+    const isCut = Math.abs(share) === 1 && deltas.some((delta) => delta * share > 1.001 * limit);
+    return element("span", {}, isCut ? (share < 0 ? "≤ " : "≥ ") : "", sign + Number(Math.abs(share * limit).toPrecision(3)));
   });
   const ramps = [1, data.pale].map((strength) => ramp((along) => colour(2 * along - 1, strength)));
   return [
@@ -99,9 +101,9 @@ function paint(figure) {
   figure.querySelectorAll(".panel").forEach((panel, at) => {
     const limit = view.scale ? data.ownLimits[figure.dataset.map][at][chosenMetric] : shared;
     for (const node of panel.querySelectorAll("[data-cell]")) paintCell(node, limit, metric);
-    panel.querySelector(".legend").replaceChildren(...(view.scale ? legend(limit, metric) : []));
+    panel.querySelector(".legend").replaceChildren(...(view.scale ? legend(limit, metric, panel) : []));
   });
-  figure.querySelector("figcaption").replaceChildren(...(view.scale ? [] : legend(shared, metric)));
+  figure.querySelector("figcaption").replaceChildren(...(view.scale ? [] : legend(shared, metric, figure)));
 }
 
 function paintAll() {

@@ -87,13 +87,13 @@ function showList(cell, kind) {
 }
 
 function figuresTable(cell) {
-  const heads = ["", "value", cell.minus ? "difference" : "change", "95% interval"].map((text) => element("th", {}, text));
+  const heads = ["", ...(cell.minus ? ["difference"] : ["value", "change"]), "95% interval"].map((text) => element("th", {}, text));
   const rows = data.metrics.map((metric, at) => {
     const figure = cell.figures[at];
     if (figure.delta === null) return null;
     return element("tr", {},
       element("th", {}, metric.name.replace(/ on (\w+) questions/, ", $1")),
-      element("td", {}, number(figure.value, metric.digits)),
+      cell.minus ? null : element("td", {}, number(figure.value, metric.digits)),
       element("td", { class: figure.marked ? "significant" : "" }, number(figure.delta, metric.digits, true)),
       element("td", {}, interval(figure, metric)));
   });

@@ -14,16 +14,13 @@ if (document.getElementById("ranking")) {
   const rankedMetric = () => (chosenGroup().measures.includes(data.metrics[chosenMetric].key) ? chosenMetric : placeOf(view.metric));
 
   function chosenRows() {
-    const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
+    const terms = search.value.toLowerCase().replace(/\s+/g, " ").match(/(layer|head) \d+|[^\s,]+/g) ?? [];
     const rows = chosenGroup().ranked.map(([id, zone, layer, head], at) => {
       const cell = cellOf(id);
       return { at, id, zone, layer, head, condition: cell.condition, ...cell.figures[rankedMetric()] };
     });
     // "layer 1" should not find layer 10, nor "p2" p2q.
-    const isNamed = ({ condition }) => {
-      const name = ` ${condition.toLowerCase()} `;
-      return name.includes(` ${words.join(" ")}${/\d$/.test(search.value.trim()) ? " " : ""}`) || (!/\d/.test(search.value) && words.every((word) => name.includes(word)));
-    };
+    const isNamed = ({ condition }) => terms.every((term) => ` ${condition.toLowerCase()} `.includes(/\d$/.test(term) ? ` ${term} ` : term));
     const isPlaced = ({ layer, head }) => ({ head: layer !== null && head !== null, layer: layer !== null && head === null })[places.value] ?? true;
     const compare = (one, other) => {
       const [a, b] = [one[sortedBy], other[sortedBy]];
@@ -44,7 +41,7 @@ if (document.getElementById("ranking")) {
   function rowOf(row, limits) {
     const metric = data.metrics[rankedMetric()];
     const opens = { "data-cell": row.id, "data-measure": metric.key, tabindex: 0 };
-    const link = element("button", { class: "link", "aria-label": `Show ${row.condition} on its map` }, "map");
+    const link = element("button", { class: "link unsaved", "aria-label": `Show ${row.condition} on its map` }, "map");
     link.addEventListener("click", () => revealCell(row.id));
     return element("tr", { class: row.marked ? "clear" : "quiet" },
       element("th", { scope: "row", dir: "auto" }, element("span", {}, row.condition)),

@@ -38,8 +38,8 @@ def script_data(
     files = packed_tables({e.name: e for e in tables} | ranking_tables(analysed), results)
     share = (_LISTING_BYTES - len(files)) // max(sum(each.has_sweep for each in analysed), 1)
     # A small slice's noise should not set the scale for all.
-    scaled = [panel for each in maps if not each.by for panel in each.panels]
-    scaled = scaled or [panel for each in maps for panel in each.panels]
+    has_whole = any(not each.by and each.kind != "difference" for each in maps)
+    scaled = [panel for each in maps if not (each.by and has_whole) for panel in each.panels]
     measures = measures_of(analysed)
     return {
         "colours": COLOURS,

@@ -67,6 +67,8 @@ const chosenLines = {};
       const edge = style.boxShadow === "none" ? {} : { stroke: "#e8eaee", "stroke-width": 0.6 };
       yield [shape("rect", { ...place, fill: style.backgroundColor, "shape-rendering": "crispEdges", ...edge }), box];
     }
+    // The only gradients are the marks in cells' corners.
+    if (style.backgroundImage !== "none") yield [shape("path", { d: `M${box.right - 7} ${box.top}h7v7z`, fill: style.color }), box];
     const font = { fill: style.color, "font-size": style.fontSize, "font-weight": style.fontWeight, "font-style": style.fontStyle };
     const turn = style.writingMode === "horizontal-tb" ? 0 : 90;
     for (const child of node.childNodes) {
@@ -119,7 +121,9 @@ const chosenLines = {};
 
   async function saveFigure(menu, format) {
     const [figure, title] = [document.getElementById(menu.dataset.figure), menu.querySelector("input").value];
-    const text = new XMLSerializer().serializeToString(drawing(figure, title, menu.dataset.notes));
+    const kind = document.body.dataset.shown?.match(/(un)?answerable$/)?.[0];
+    const notes = menu.dataset.notes + (kind ? ` Only the ${kind} questions among them count here.` : "");
+    const text = new XMLSerializer().serializeToString(drawing(figure, title, notes));
     const name = [menu.dataset.figure, document.body.dataset.shown].filter(Boolean).join("_");
     download(`${name}.${format}`, format === "png" ? await asPng(text) : new Blob([text], { type: TYPES.svg }));
   }
