@@ -81,6 +81,6 @@ def _announce(scheduler: Scheduler, run: Run, pending: int, seconds: float) -> N
     if run.budget == 1 and seconds > _LONG_RUN_SECONDS and scheduler.rater.is_useful:
         _log.info(
             "This exact sweep may take about %.1f hours. With --budget 0.125 it gives "
-            "unbiased estimates in about a sixth of that time, and can be refined later.",
+            "unbiased estimates in a sixth to a third of that time, and can be refined later.",
             seconds / 3600,
         )

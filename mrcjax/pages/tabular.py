@@ -29,6 +29,8 @@ class Entry:
     signed: bool = False
     #: Stands in place of the number.
     word: str = ""
+    #: A smaller value reads as below this, as a p-value does.
+    least: float = -math.inf
 
     @classmethod
     def of_word(cls, word: str) -> "Entry":
@@ -36,6 +38,8 @@ class Entry:
 
     @property
     def text(self) -> str:
+        if self.value < self.least:
+            return f"< {number(self.least, self.digits)}"
         return self.word or number(self.value, self.digits, self.signed or bool(self.interval))
 
     @property

@@ -117,6 +117,7 @@ def test_a_saved_table_has_the_values_of_results_csv(page, run):
     assert (table[["F1", "change", "change low", "change high", "p"]] == theirs.to_numpy()).all(
         axis=None
     )
+    assert rb"\textless{} 0.001" in saved(page, "#ranking .save", "tex")
     latex = saved(page, "#zones .save", "tex").decode()
     assert f"{stored.f1_delta['p2q']:.9g}" in latex and latex.endswith("\\end{table}\n")
 

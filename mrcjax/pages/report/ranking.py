@@ -41,7 +41,7 @@ def _table(analysed: Analysed, metric: Measure) -> Table:
                 Column("", "n"): Entry(row[f"n_{kind}" if kind else "n"], 0),
                 Column("", metric.name): Entry(row[metric.key], metric.digits),
                 Column("", "change"): change_entry(row, metric),
-                Column("", "p"): Entry(row[f"{metric.key}_p"], 3),
+                Column("", "p"): Entry(row[f"{metric.key}_p"], 3, least=0.001),
             },
         )
         for row in analysed.tested
