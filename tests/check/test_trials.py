@@ -25,6 +25,7 @@ def test_check_passes_and_ends_with_its_figures_as_json(cli):
     assert found["devices"]["count"] == jax.device_count()
 
 
+@pytest.mark.slow
 def test_an_engine_that_hides_nothing_fails_the_check(cli, monkeypatch):
     monkeypatch.setattr(FastEngine, "hidings_in", lambda *_: [])
     ended = cli("check")

@@ -76,6 +76,7 @@ def test_changed_spans_are_foreseen(sample, tmp_path, no_answer):
     assert (f1 != 0)[risky].sum() > 0.8 * (f1 != 0).sum() > 20
 
 
+@pytest.mark.slow
 def test_changed_generated_answers_are_foreseen(language_model, sample):
     prompt, decoding = "{passage}\n{question}\nAnswer:", Decoding(max_answer_length=4)
     task = Task.of(language_model, sample, Windowing(), decoding, 0, prompt)

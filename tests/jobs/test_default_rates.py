@@ -25,6 +25,7 @@ def test_bidaf_learns_with_no_rate_given(tmp_path):
     assert losses.iloc[-1] < losses[0] / 2
 
 
+@pytest.mark.slow
 def test_what_was_begun_at_the_encoders_rate_keeps_it(tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)
     name = train(learning_rate=3e-5).name
