@@ -18,8 +18,8 @@ from benchmarks.torch_generate import (
     Generate,
     Knockout,
     Prompt,
-    onednn_is_faster,
 )
+from benchmarks.torch_products import onednn_is_faster
 from mrcjax.prompts import template
 
 _PAIR = ["condition", "id"]

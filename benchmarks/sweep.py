@@ -80,7 +80,8 @@ def main() -> None:
     )
     for kind, peer in peers.items():
         taken = clocks[kind].seconds
-        print(f"{kind} (batch {peer.batch}): {taken:.3g} s, {taken / ours:.2f}× ours")
+        settings = f"batch {peer.batch}" + ", oneDNN" * peer.loop.onednn
+        print(f"{kind} ({settings}): {taken:.3g} s, {taken / ours:.2f}× ours")
     print(f"largest difference in a score: {max(gaps):.1e}")
 
 

@@ -16,7 +16,7 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
 import mrcjax
-from benchmarks.measuring import seconds
+from benchmarks.torch_products import DefaultLinear, OneDnnLinear
 
 ZONES = ("r2p", "r2q", "q2p")
 #: An answer, and the gold answer's log-probability.
@@ -51,7 +51,7 @@ class Llama:
         self.longest = longest
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(name)
         self.model = transformers.LlamaForCausalLM.from_pretrained(name, dtype=torch.float32)
-        self.linear = _OneDnnLinear if onednn else _Linear
+        self.linear = OneDnnLinear if onednn else DefaultLinear
         texts = self.tokenizer.batch_decode([[at] for at in range(self.model.config.vocab_size)])
         self.has_text = torch.tensor([bool(text.strip()) for text in texts])
         self.has_newline = torch.tensor(["\n" in text for text in texts])
@@ -306,35 +306,3 @@ def _attention(
 
 def _logprobs(logits: torch.Tensor, gold: torch.Tensor) -> torch.Tensor:
     return logits.log_softmax(-1)[:, torch.arange(len(gold)), gold].sum(1)
-
-
-class _Linear(torch.nn.Module):
-    def __init__(self, weight: torch.Tensor) -> None:
-        super().__init__()
-        self.weight = weight.detach()
-
-    def forward(self, states: torch.Tensor) -> torch.Tensor:
-        return functional.linear(states, self.weight)
-
-
-class _OneDnnLinear(torch.nn.Module):
-    """The float32 product on packed weights that `torch.compile` picks for a frozen model."""
-
-    def __init__(self, weight: torch.Tensor) -> None:
-        super().__init__()
-        self.packed = torch.ops.mkldnn._reorder_linear_weight(weight.detach(), 256)
-
-    def forward(self, states: torch.Tensor) -> torch.Tensor:
-        return torch.ops.mkldnn._linear_pointwise(states, self.packed, None, "none", [], "")
-
-
-def onednn_is_faster() -> bool:
-    """PyTorch's default, MKL, can be half as fast on AMD's processors."""
-    if not torch.backends.mkldnn.is_available():
-        return False
-    weight, states = torch.randn(1536, 576), torch.randn(512, 576)
-
-    def time_of(linear: torch.nn.Module) -> float:
-        return min(seconds(lambda: linear(states)) for _ in range(20))
-
-    return time_of(_OneDnnLinear(weight)) < time_of(_Linear(weight))

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 import transformers
 
+from benchmarks.torch_products import move_to_onednn, onednn_is_faster
 from mrcjax.prompts.windows import Role, Window, pad
 from mrcjax.zones.anatomy import Anatomy
 from mrcjax.zones.conditions import Condition
@@ -24,6 +25,9 @@ class TorchLoop:
         self.model = transformers.AutoModelForQuestionAnswering.from_pretrained(
             name, attn_implementation="sdpa", dtype=getattr(torch, precision)
         ).to(self.device)
+        self.onednn = (self.device, precision) == ("cpu", "float32") and onednn_is_faster()
+        if self.onednn:
+            move_to_onednn(self.model)
         self.anatomy = anatomy
         self.layers = layers_of(self.model.base_model)
 

@@ -1,0 +1,45 @@
+"""PyTorch's two float32 matrix products on a CPU, so that a peer can have the faster."""
+
+import torch
+from torch.nn import functional
+
+from benchmarks.measuring import seconds
+
+
+class DefaultLinear(torch.nn.Module):
+    def __init__(self, weight: torch.Tensor) -> None:
+        super().__init__()
+        self.weight = weight.detach()
+
+    def forward(self, states: torch.Tensor) -> torch.Tensor:
+        return functional.linear(states, self.weight)
+
+
+class OneDnnLinear(torch.nn.Module):
+    """The product on packed weights that `torch.compile` picks for a frozen model."""
+
+    def __init__(self, weight: torch.Tensor, bias: torch.Tensor | None = None) -> None:
+        super().__init__()
+        self.packed = torch.ops.mkldnn._reorder_linear_weight(weight.detach(), 256)
+        self.bias = None if bias is None else bias.detach()
+
+    def forward(self, states: torch.Tensor) -> torch.Tensor:
+        return torch.ops.mkldnn._linear_pointwise(states, self.packed, self.bias, "none", [], "")
+
+
+def onednn_is_faster() -> bool:
+    """PyTorch's default, MKL, can be half as fast on AMD's processors."""
+    if not torch.backends.mkldnn.is_available():
+        return False
+    weight, states = torch.randn(1536, 576), torch.randn(512, 576)
+
+    def time_of(linear: torch.nn.Module) -> float:
+        return min(seconds(lambda: linear(states)) for _ in range(20))
+
+    return time_of(OneDnnLinear(weight)) < time_of(DefaultLinear(weight))
+
+
+def move_to_onednn(model: torch.nn.Module) -> None:
+    for name, module in list(model.named_modules()):
+        if isinstance(module, torch.nn.Linear):
+            model.set_submodule(name, OneDnnLinear(module.weight, module.bias))
