@@ -81,9 +81,7 @@ def weights_form(name: str) -> str:
     if _has_weights(folder):
         present = [each.name for each in folder.iterdir()]
     elif on_hub:
-        import huggingface_hub
-
-        present = _ask_hub(huggingface_hub.list_repo_files, *on_hub.group("repository", "revision"))
+        present = _hub_files(*on_hub.group("repository", "revision"))
     else:
         present = []
     for form in _WEIGHTS:
@@ -102,8 +100,14 @@ def _from_hub(name: str, revision: str | None, weights: bool) -> epath.Path:
     cached = huggingface_hub.try_to_load_from_cache(name, "config.json", revision=revision)
     if isinstance(cached, str):
         folder = epath.Path(cached).parent
-        if _has_weights(folder) and any((folder / file).exists() for file in VOCABULARY_FILES):
+        has_vocabulary = any((folder / file).exists() for file in VOCABULARY_FILES)
+        if has_vocabulary and (_has_weights(folder) or huggingface_hub.constants.HF_HUB_OFFLINE):
             return folder
+    # Asked first, since a snapshot that cannot be listed is silently what the cache has of it.
+    if "config.json" in _hub_files(name, revision):
+        # All files come from this one's commit: a mirror may name a newer one than it serves.
+        config = _ask_hub(huggingface_hub.hf_hub_download, name, revision, filename="config.json")
+        revision = epath.Path(config).parent.name
     folder = download([*SMALL_FILES, RECORD, _ADAPTER])
     for form in _WEIGHTS if weights else ():
         if not _has_weights(folder):
@@ -112,8 +116,14 @@ def _from_hub(name: str, revision: str | None, weights: bool) -> epath.Path:
     return folder
 
 
+def _hub_files(name: str, revision: str | None) -> list[str]:
+    import huggingface_hub
+
+    return _ask_hub(huggingface_hub.HfApi().list_repo_files, name, revision)
+
+
 def _ask_hub(call: Callable[..., Any], name: str, revision: str | None, **choices: Any) -> Any:
-    """The client repeats a file's download, but not the listing that comes before it."""
+    """Not every version of the client repeats a listing, as it does a file's download."""
     from huggingface_hub.errors import GatedRepoError
 
     wanted = f"{name}@{revision}" if revision else name

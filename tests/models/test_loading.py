@@ -198,15 +198,17 @@ def test_what_names_no_model_is_refused(name):
 def test_a_revision_goes_to_the_hub_unless_a_folder_has_that_name(folder, monkeypatch):
     asked = []
 
-    def download(name, revision, allow_patterns):
-        asked.append((name, revision))
-        return folder
+    def answering(answer):
+        return lambda name, revision, **_: asked.append((name, revision)) or answer
 
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    listing = staticmethod(answering(["config.json"]))
+    monkeypatch.setattr(huggingface_hub.HfApi, "list_repo_files", listing)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", answering("c0ffee/config.json"))
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", answering(folder))
     monkeypatch.chdir(folder.parent)
     shutil.copytree(folder, "local@v2")
     assert load_model("local@v2").fingerprint == load_model("some/name@refs/pr/1").fingerprint
-    assert set(asked) == {("some/name", "refs/pr/1")}
+    assert set(asked) == {("some/name", "refs/pr/1"), ("some/name", "c0ffee")}
 
 
 def test_a_model_remembers_its_training_as_does_the_folder_of_an_old_one(folder, tiny_model):

@@ -8,18 +8,23 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 
 import huggingface_hub
 import pytest
 
 import mrcjax
 from mrcjax import retries
+from mrcjax.models.loading import describe_model
 
-COMMIT = "1" * 40
+COMMIT, UNSERVED = "1" * 40, "2" * 40
 
 
 class Hub(http.server.BaseHTTPRequestHandler):
-    """`a/pickled` has only PyTorch's weights, `a/gated` wants a token, and `a/absent` is not."""
+    """`a/pickled` has only PyTorch's weights, `a/gated` wants a token, and `a/absent` is not.
+
+    `a/adapter` has no `config.json`, and `a/mirrored` names a commit that it has no files of.
+    """
 
     def log_message(self, *_):
         pass
@@ -38,6 +43,10 @@ class Hub(http.server.BaseHTTPRequestHandler):
         files = dict(self.server.files)
         if "a/pickled" in path:
             files["pytorch_model.bin"] = files.pop("model.safetensors")
+        if "a/adapter" in path:
+            files["adapter_config.json"] = files.pop("config.json")
+        if UNSERVED in path:
+            return 404, b"", {}
         if self.server.faults and path.startswith("/api/models"):
             return self.server.faults.pop(0), b"", {}
         if "a/absent" in path:
@@ -47,10 +56,12 @@ class Hub(http.server.BaseHTTPRequestHandler):
             tree = [{"type": "file", "path": k, "size": v, "oid": "0"} for k, v in sizes.items()]
             return 200, json.dumps(tree).encode(), {}
         if path.startswith("/api/"):
-            return 200, json.dumps({"id": "a/b", "sha": COMMIT}).encode(), {}
+            commit = UNSERVED if "a/mirrored" in path and COMMIT not in path else COMMIT
+            return 200, json.dumps({"id": "a/b", "sha": commit}).encode(), {}
         if "a/gated" in path and self.headers["Authorization"] != "Bearer made-up":
             return 401, b"", {"X-Error-Code": "GatedRepo"}
-        content = files[path.rpartition("/")[2]]
+        if (content := files.get(path.rpartition("/")[2])) is None:
+            return 404, b"", {"X-Error-Code": "EntryNotFound"}
         return 200, content, {"X-Repo-Commit": COMMIT, "ETag": hashlib.sha1(content).hexdigest()}
 
 
@@ -67,6 +78,7 @@ def hub(tiny_folder, tmp_path, monkeypatch):
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
         monkeypatch.setattr(retries, "_PAUSES", (0, 0, 0))
+        monkeypatch.setattr(time, "sleep", lambda _: None)  # The client pauses too.
         monkeypatch.setenv("HF_ENDPOINT", url)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield server
@@ -78,6 +90,25 @@ def test_a_model_arrives_through_passing_faults(hub, tiny_model):
     assert mrcjax.load_model("a/b").fingerprint == tiny_model.fingerprint
 
 
+def test_a_model_arrives_from_a_mirror_that_names_a_newer_commit(hub, tiny_model):
+    assert mrcjax.load_model("a/mirrored").fingerprint == tiny_model.fingerprint
+
+
+def test_a_cached_model_needs_no_hub_but_part_of_one_is_not_taken_for_it(hub, tiny_model):
+    mrcjax.load_model("a/whole")
+    huggingface_hub.hf_hub_download("a/part", "config.json")
+    hub.faults += [503] * 99
+    assert mrcjax.load_model("a/whole").fingerprint == tiny_model.fingerprint
+    with pytest.raises(ConnectionError, match="503"):
+        mrcjax.load_model("a/part")
+
+
+def test_offline_a_model_is_described_without_its_weights(hub, monkeypatch):
+    files = describe_model("a/b").files
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    assert describe_model("a/b").files == files
+
+
 @pytest.mark.parametrize(
     ("name", "fault", "status", "message"),
     [
@@ -85,6 +116,7 @@ def test_a_model_arrives_through_passing_faults(hub, tiny_model):
         ("a/b", 504, 1, "504"),
         ("a/gated", None, 2, "Accept its terms"),
         ("a/absent", None, 2, "Check the name"),
+        ("a/adapter", None, 2, "does not apply adapters"),
     ],
 )
 def test_only_a_lasting_refusal_is_the_users_fault(hub, cli, name, fault, status, message):

@@ -12,7 +12,7 @@ from etils import epath
 import mrcjax
 from mrcjax import Role
 from mrcjax.identity import digest
-from mrcjax.models.folder import SMALL_FILES, read_small_files
+from mrcjax.models.folder import find_folder, read_small_files
 from mrcjax.models.loading import describe_model
 from mrcjax.models.model import _PROBE, save_model
 from mrcjax.prompts.tokenizer_files import open_tokenizer
@@ -80,7 +80,7 @@ def test_tokenizers_whose_offsets_hold_spaces_give_the_words_alone(xquad, tmp_pa
     vocabulary = [(each, 0.0) for each in special] + [(each, -1.0) for each in pieces]
     transformers.DebertaV2Tokenizer(vocabulary).save_pretrained(tmp_path)
     name = "answerdotai/ModernBERT-base"
-    for folder in (tmp_path, huggingface_hub.snapshot_download(name, allow_patterns=SMALL_FILES)):
+    for folder in (tmp_path, find_folder(name, weights=False)):
         theirs = transformers.AutoTokenizer.from_pretrained(folder)
         ours = open_tokenizer(read_small_files(epath.Path(folder)), "", None, len(theirs)).tokenizer
         assert [each.names for each in ours.separators] == [["[CLS]"], ["[SEP]"], ["[SEP]"]]
