@@ -1,4 +1,5 @@
 import dataclasses
+import importlib.metadata
 import os
 import pathlib
 import signal
@@ -11,8 +12,9 @@ from hypothesis import HealthCheck, settings
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 # Tiny models spend their time compiling, and this halves it.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
-# XLA's older code generator for CPUs takes a further sixth off.
-os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+# XLA's older code generator for CPUs takes a further sixth off. A newer XLA aborts at this flag.
+if importlib.metadata.version("jaxlib").startswith("0.10."):
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 os.environ["NO_GCE_CHECK"] = "true"
 for name in ("MRCJAX_DISTRIBUTED", "SLURM_STEP_NUM_TASKS", "TPU_WORKER_HOSTNAMES"):
     os.environ.pop(name, None)

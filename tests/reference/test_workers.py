@@ -44,7 +44,8 @@ def home(tmp_path_factory):
 def environment(home):
     bundle.write_bundle(home / "bundle.tar.gz", bundle.tree_files(), {})
     subprocess.run(["tar", "-xzf", "bundle.tar.gz"], cwd=home, check=True)
-    found = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    ours_only = "PYTHONPATH", "XLA_FLAGS"  # The workers have packages, and an XLA, of their own.
+    found = {name: value for name, value in os.environ.items() if name not in ours_only}
     # pyenv, where it provides Python 3.12, looks for its versions in the real home.
     found.setdefault("PYENV_ROOT", os.path.expanduser("~/.pyenv"))  # noqa: PTH111
     found |= {"HOME": str(home), "PYENV_VERSION": "3.12", "UV_PYTHON_DOWNLOADS": "never"}
