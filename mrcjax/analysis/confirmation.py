@@ -45,7 +45,7 @@ def largest_effects(run: Run, metric: Metric, top: int) -> list[Test]:
     effects = [
         Test(condition, ALONE, change)
         for condition, change in zip(group.conditions, changes, strict=True)
-        if abs(change) > 0 and not condition.control
+        if abs(change) > 0 and condition.is_tested
     ]
     if functions := [each.condition.name for each in effects if each.condition.custom]:
         _log.warning("A folder holds no function, so these are left out: %s.", ", ".join(functions))

@@ -39,6 +39,23 @@ def estimate(changes: Changes, clusters: Int[np.ndarray, " example"]) -> Estimat
     return Estimate(*np.concatenate(blocks, 1))
 
 
+def total_and_reach(
+    changes: Changes, clusters: Int[np.ndarray, " example"]
+) -> Float[np.ndarray, "total_reach condition"]:
+    """Gives each condition's total change, and half the width of Student's 95% interval for it."""
+    blocks = []
+    with np.errstate(divide="ignore", invalid="ignore"):
+        for rows, totals, counts in _by_cluster(changes.weighted, clusters):
+            present, mean = counts.sum(-1) > 0, totals.sum((0, 2)) / counts.sum((0, 2))
+            counted = counts.any(0).sum(-1)
+            freedom = np.where(counted > 1, counted - 1, np.nan)
+            residuals = totals - mean[:, None] * counts
+            variance, _, _ = _moments(residuals, present, freedom, changes.unseen_variance[rows])
+            reach = special.stdtrit(freedom, 1 - ALPHA / 2) * variance**0.5
+            blocks.append([totals.sum((0, 2)) / present.sum(0), reach])
+    return np.concatenate(blocks, 1)
+
+
 def mean_share(
     shares: Float[np.ndarray, "seed condition example"],
     probability: Float[np.ndarray, "seed condition example"],

@@ -12,6 +12,7 @@ from mrcjax.analysis.changes import Changes, changes_of
 from mrcjax.analysis.groups import RunGroup, Runs, group_runs
 from mrcjax.analysis.intervals import Estimate, discoveries, estimate, mean_share
 from mrcjax.analysis.samples import Sample
+from mrcjax.analysis.shares import share_columns
 from mrcjax.migrations.faults import warn_of_faults
 from mrcjax.settings.values import checks_arguments
 from mrcjax.store.metrics import USUAL, Metric
@@ -30,7 +31,8 @@ def results(runs: Runs, *, threshold: float | None = None) -> pd.DataFrame:
     group and metric). They are empty where a run lacks the metric. The column `group` tells apart
     the rows of runs that are not pooled. `attention` is the share of the baseline's attention that
     lay in the condition's cells. The `n` questions lie in so many `clusters`, on which the
-    intervals rest.
+    intervals rest. A patch has a `share`, with `_low` and `_high`: its change in the finest metric
+    over that of the condition `counterfactual`.
 
     Where questions may be unanswerable, EM and F1 also come for each kind, as in
     `f1_answerable_delta`, with `abstained` (in percent), `best_f1` and `best_threshold`.
@@ -66,6 +68,7 @@ def group_results(group: RunGroup, sample: Sample) -> pd.DataFrame:
     columns["estimated"] = (sample.probability < 1).any((0, 2))
     columns["group"] = group.name
     columns["clusters"] = sample.count_clusters(np.asarray(sample.counted.any(0)))
+    columns |= share_columns(group, sample)
     return corrected_together(condition_table(group.conditions).join(pd.DataFrame(columns)))
 
 

@@ -17,6 +17,7 @@ from mrcjax.pages.report.analysed import Analysed, analyse
 from mrcjax.pages.report.findings import whole_zone_findings
 from mrcjax.pages.report.no_answer import no_answer_table
 from mrcjax.pages.report.notices import notices
+from mrcjax.pages.report.patch_shares import share_findings, shares_table
 from mrcjax.pages.report.plots import attention_charts
 from mrcjax.pages.report.ranking import ranking_table
 from mrcjax.pages.report.under_operations import operations_table
@@ -32,6 +33,7 @@ def summarize(run: PathLike) -> Iterator[str | Table]:
         yield from (table for table in _tables(analysed) if table.lines)
         for chart in attention_charts(analysed):
             yield f"{chart.title}. {chart.remarks[analysed.lead.name]}"
+        yield from map(printable, share_findings(analysed, analysed.lead))
         yield from map(printable, whole_zone_findings(analysed, analysed.lead))
         if analysed.searches_heads:
             yield from _how_to_confirm(run, analysed)
@@ -44,7 +46,12 @@ def _tables(analysed: Analysed) -> Iterator[Table]:
     yield from heat_tables(analysed)
     ranking = ranking_table(analysed, analysed.lead).without("p", "" if analysed.is_uneven else "n")
     largest = largest_first(ranking.lines)
-    yield dataclasses.replace(ranking, title="The largest changes", lines=largest, is_ranked=True)
+    if len((shares := shares_table([analysed], analysed.lead)).lines) > 1:
+        yield shares
+    else:
+        yield dataclasses.replace(
+            ranking, title="The largest changes", lines=largest, is_ranked=True
+        )
     scores = [each.label for each in analysed.shares]
     yield no_answer_table([analysed], analysed.lead).without(*scores, "at threshold")
     yield operations_table([analysed], analysed.lead)

@@ -21,7 +21,9 @@ def to_rich(table: Table) -> Group:
     drawn = rich.table.Table(box=box.SIMPLE_HEAD, collapse_padding=True)
     drawn.add_column(table.heading, overflow="fold")
     cells: list[list[Text | Padding]] = [[Text(printable(line.label)) for line in lines]]
-    has_room = table.kind == "curve" or all(len(line.changes) < 2 for line in table.lines)
+    has_room = table.kind in ("curve", "shares") or all(
+        len(line.changes) < 2 for line in table.lines
+    )
     scale, heading = _scale(table), ""
     for column in table.columns:
         entries = [line.entries.get(column) for line in lines]

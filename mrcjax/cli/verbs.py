@@ -214,7 +214,7 @@ def _explain(config: Config, terminal: Terminal) -> None:
 
     out = config.out or "explain.html"
     described = _described(config)
-    data = one_question(**vars(config.explain))
+    data = one_question(**config.explain.arguments())
     prompted = described.with_prompt(config.prompt, config.system).asking(data.examples)
     if not data.has_passages and Role.PASSAGE in prompted.anatomy.roles:
         raise InputError("explain needs --passage, since this model's prompt has one.")
@@ -222,7 +222,12 @@ def _explain(config: Config, terminal: Terminal) -> None:
     sweep = choose_conditions(config.sweep, prompted.anatomy_on(data)) if is_chosen else None
     model = load_weights(described)
     found = config.call(
-        explain, model, **vars(config.explain), sweep=sweep, out=out, progress=terminal.progress
+        explain,
+        model,
+        **config.explain.arguments(),
+        sweep=sweep,
+        out=out,
+        progress=terminal.progress,
     )
     terminal.show(f"Answer: {found.answer}", f"Page: {out}")
 

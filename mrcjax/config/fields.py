@@ -43,13 +43,14 @@ _TRAINING = "train study plan"
 _DECODING = "sweep evaluate study explain prune plan"
 _WRITING = "sweep confirm train study report explain prune"
 _ONE_SWEEP = "sweep explain plan"
+_PAIRING = "sweep study plan"
 _ON_MODELS = f"{_DECODING} train"
 
 #: Text in which `None` is a word like any other.
 Verbatim = Annotated[str, "verbatim"]
 _Indices = tuple[int, ...] | None
 _SWEEPS = "layers (default), heads, grid, each_head, zones, cumulative, topk, kth, special"
-_OPERATIONS = "hide (default), zero, mean, scale_weights, scale_scores"
+_OPERATIONS = "hide (default), zero, mean, patch, scale_weights, scale_scores"
 _MODELS = "a Hugging Face name or folder, or a folder that we saved"
 _SOURCES = "a file, a folder, tfds:NAME:SPLIT, or sample"
 
@@ -121,6 +122,23 @@ class ExplainChoice:
         None, "--foil TEXT", "a wrong answer to weigh the right one against"
     )
     fields: Any = option(None, "--fields JSON", 'for the prompt\'s other slots: {"title": "Owls"}')
+    counterfactual_question: Verbatim | None = option(
+        None, "--counterfactual-question TEXT", "another question, to patch from"
+    )
+    counterfactual_passage: Verbatim | None = option(
+        None, "--counterfactual-passage TEXT", "another passage, to patch from"
+    )
+    counterfactual_answer: Verbatim | None = option(
+        None, "--counterfactual-answer TEXT", "the answer that is right there"
+    )
+
+    def arguments(self) -> dict[str, Any]:
+        """Gives them as `explain` takes them, with the counterfactual as in a record."""
+        own = dict(vars(self))
+        other = {
+            each: own.pop(f"counterfactual_{each}") for each in ("question", "passage", "answer")
+        }
+        return own | {"counterfactual": other if any(other.values()) else None}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -151,6 +169,12 @@ class Config(Checked):
     system: Verbatim | None = option(None, "--system TEXT", "for --prompt chat", _DECODING)
     target: Literal["gold", "own"] | None = option(
         None, "--target WHOSE", "gold, or own: the model's answer", "sweep study explain prune plan"
+    )
+    counterfactual: Literal["question", "answer"] | None = option(
+        None, "--counterfactual KIND", "draw another question or answer to patch from", _PAIRING
+    )
+    reverse: bool = option(
+        False, "--reverse", "patch the counterfactual from the example", f"{_PAIRING} explain"
     )
     trained_mask: bool = option(True, "--no-trained-mask", "lift its training mask", _DECODING)
     out: str | None = option(None, "--out PATH", "where the result goes, local or gs://", _WRITING)

@@ -8,9 +8,10 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from mrcjax.data.golds import Gold
 from mrcjax.data.language import language_code
 from mrcjax.data.named_spans import Ranges, checked_spans
-from mrcjax.data.offsets import first_mention
+from mrcjax.data.offsets import find_answer, first_mention
 from mrcjax.data.question_words import question_word_ranges
 from mrcjax.data.sentences import sentences_around
 from mrcjax.errors import InputError
@@ -40,6 +41,8 @@ class Counterfactual:
     answer: str | None = None
     #: Named parts of its passage, where the data gives them.
     spans: Mapping[str, Ranges] = dataclasses.field(default_factory=dict)
+    #: Where its answer has taken the place of the example's.
+    answer_span: tuple[int, int] | None = None
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -133,6 +136,35 @@ class Example:
             self, answers=(choice,), answer_span=span, answer_starts=(), stands_for={}
         )
 
+    def as_counterfactual(self) -> "Example":
+        """Returns its counterfactual's texts, to be scored for its own answers and rivals."""
+        other = self.counterfactual
+        assert other
+        passage, span = other.passage or self.passage, self.answer_span
+        if span and passage != self.passage:
+            found = find_answer(passage, [Gold(self.passage[span[0] : span[1]], span[0])])
+            span = found.span if found else None
+        return dataclasses.replace(
+            self,
+            question=other.question or self.question,
+            passage=passage,
+            answer_span=span,
+            answer_starts=(),
+            spans=other.spans,
+        )
+
+    @property
+    def counterfactual_question(self) -> str | None:
+        return self.counterfactual.question if self.counterfactual else None
+
+    @property
+    def counterfactual_passage(self) -> str | None:
+        return self.counterfactual.passage if self.counterfactual else None
+
+    @property
+    def counterfactual_answer(self) -> str | None:
+        return self.counterfactual.answer if self.counterfactual else None
+
     @property
     def scalar_fields(self) -> dict[str, Any]:
         """Leaves out lists and dictionaries, which a table's column cannot hold."""
@@ -220,6 +252,16 @@ class Dataset:
     def span_names(self) -> tuple[str, ...]:
         """Returns the data's own spans, without the built-in ones."""
         return tuple(sorted({name for example in self.examples for name in example.spans}))
+
+    @functools.cached_property
+    def counterfactual_fingerprint(self) -> str | None:
+        """None for data with no counterfactual."""
+        found = [
+            digest([each.id, dataclasses.astuple(each.counterfactual)])
+            for each in self.examples
+            if each.counterfactual
+        ]
+        return digest(sorted(found)) if found else None
 
     def span_fingerprint(self, name: str) -> str:
         """Depends on where the span lies in each example, and not on the examples' order."""

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mrcjax.data.choices import Choices, find_naming
-from mrcjax.data.examples import Dataset, Example
+from mrcjax.data.examples import Counterfactual, Dataset, Example
 from mrcjax.data.language import guess_language
 from mrcjax.data.offsets import first_mention
 from mrcjax.data.rows import UnusableRow
-from mrcjax.errors import InputError
+from mrcjax.errors import InputError, check_choice
 from mrcjax.settings.values import checked, parse_list
 
 
@@ -20,6 +20,7 @@ def one_question(
     choices: str | Sequence[str | int] | None = None,
     foil: str | None = None,
     fields: Mapping[str, Any] | None = None,
+    counterfactual: Mapping[str, str | None] | None = None,
 ) -> Dataset:
     """Among choices, the answer is one's text, letter or number, as in a data file."""
     listed = checked(list[str | int], parse_list(choices or ()), "choices")
@@ -31,6 +32,7 @@ def one_question(
         fields=fields or {},
         choices=tuple(_text("choice", each) for each in listed),
         foil=_text("foil", foil) or None,
+        counterfactual=None if counterfactual is None else _counterfactual(counterfactual),
         is_labelled=answer is not None,
     )
     if example.choices and len(set(example.choices)) < max(len(example.choices), 2):
@@ -39,6 +41,15 @@ def one_question(
         example = _answered(example, _text("answer", answer))
     language = guess_language([example.passage or example.question])
     return Dataset("The question", (example,), language, has_answers=example.is_labelled)
+
+
+def _counterfactual(given: Mapping[str, str | None]) -> Counterfactual:
+    for key in given:
+        check_choice("key of a counterfactual", key, ("question", "passage", "answer"))
+    texts: Any = {key: _text(f"counterfactual {key}", each) or None for key, each in given.items()}
+    if not (texts.get("question") or texts.get("passage")):
+        raise InputError("A counterfactual needs another question or another passage.")
+    return Counterfactual(**texts)
 
 
 def _answered(example: Example, answer: str) -> Example:

@@ -13,6 +13,7 @@ from mrcjax.engine.condition_tables import ConditionTables
 from mrcjax.engine.fused import Kernel
 from mrcjax.engine.reach import Reach, ReachFinder
 from mrcjax.models.network import Network
+from mrcjax.prompts.counterparts import first_difference
 from mrcjax.prompts.windows import Role, Window, round_up
 from mrcjax.readouts.readout import Readout
 from mrcjax.runtime.devices import length_buckets
@@ -175,12 +176,12 @@ class Engine:
         self.finder = ReachFinder(conditions, self.anatomy, self.trained_mask, last)
 
     def reach(self, window: Window) -> Reach:
-        found = self.finder(self.tables.marked(window).roles)
+        found = self.finder(self.tables.marked(window))
         heads = found.heads.copy()
         for index in np.flatnonzero(self.tables.draws_heads & heads.any(1)).tolist():
             layer = found.layer[index]
             own = self.tables.whole(index)[layer].heads
-            heads[index] &= own[self.tables.sources(index, window)[layer]]
+            heads[index] &= own[self.tables.drawn_heads(index, window)[layer]]
         return found._replace(heads=heads)
 
     def flops(self, window: Window) -> Float[np.ndarray, " condition"]:
@@ -212,7 +213,15 @@ class Engine:
         for index in np.flatnonzero(wanted.any(0) & self._is_custom).tolist():
             if not self.computes(condition := self.conditions[index]):
                 raise ValueError(f"This engine cannot compute the condition {condition.name!r}.")
-        return self._decode(network, list(map(self.tables.marked, windows)), wanted, tick, watch)
+        windows = list(map(self.tables.marked, windows))
+        if self.tables.needs_source.any():
+            wanted = wanted.copy()
+            for own, window in zip(wanted, windows, strict=True):
+                if window.source is None:
+                    own &= ~self.tables.needs_source
+                elif first_difference(window) is None:
+                    own &= ~self.tables.is_counterfactual
+        return self._decode(network, windows, wanted, tick, watch)
 
     def baseline(
         self, network: Network, windows: Sequence[Window], tick: Tick, watch: Watch | None = None
@@ -220,6 +229,10 @@ class Engine:
         wanted = np.zeros((len(windows), len(self.conditions)), bool)
         wanted[:, 0] = True
         return self.decode(network, windows, wanted, tick, watch)[:, 0]
+
+    def show(self, network: Network, windows: Sequence[Window], tick: Tick, watch: Watch) -> None:
+        """Takes the baselines through the layers for a `Watch` alone."""
+        raise NotImplementedError
 
     def interventions_in(
         self, layer: int, conditions: Int[np.ndarray, " pair"], windows: Sequence[Window] = ()

@@ -12,16 +12,18 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from mrcjax.errors import InputError
+from mrcjax.prompts.counterparts import carried
 from mrcjax.prompts.windows import Role, Window, has_role
 from mrcjax.runtime.padding import pad
 from mrcjax.zones.anatomy import Anatomy
-from mrcjax.zones.conditions import Condition, Part
-from mrcjax.zones.controls import drawn_heads, drawn_spans, span_tokens
+from mrcjax.zones.conditions import COUNTERFACTUAL, Condition, Part
+from mrcjax.zones.controls import DRAWN, drawn_heads, drawn_spans, span_tokens
 from mrcjax.zones.masks import Intervention, acting_parts
-from mrcjax.zones.operations import Mean
+from mrcjax.zones.operations import Mean, Patch
 from mrcjax.zones.zones import MOST_SPANS, span_flag
 
-#: By a zone's flags, or by the name of a function's condition: each head's mean for each base role.
+#: By `mean_key`, or by the name of a function's condition: each head's mean for each base role.
+#: A feed-forward block counts as one head.
 Means = dict[Any, Float[np.ndarray, "layer head role*head_dim"]]
 
 
@@ -34,8 +36,8 @@ class Marked(Window):
     cramped: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, window: Window, roles: np.ndarray, **spans: frozenset[str]) -> "Marked":
-        fields: dict[str, Any] = vars(window) | {"roles": roles, **spans}
+    def of(cls, window: Window, roles: np.ndarray, **changes: Any) -> "Marked":
+        fields: dict[str, Any] = vars(window) | {"roles": roles, **changes}
         return cls(**fields)
 
 
@@ -70,10 +72,17 @@ class ConditionTables:
             self.stacks.append(pad([interventions[at] for at in members], len(members)))
         #: The part behind each of a condition's rules, and its key in `means` if it has one.
         self._ruled = [[e for e in acting_parts(c) if e.operation.effect] for c in conditions]
-        self.mean_keys = [list(map(self._mean_key, parts)) for parts in self._ruled]
+        self.mean_keys = [list(map(self.mean_key, parts)) for parts in self._ruled]
         self.brings_data = np.array(
             [any(each.operation.brings_data for each in parts) for parts in self._ruled]
         )
+        self.patches = np.array([each.patches for each in conditions])
+        self.is_counterfactual = np.array([each == COUNTERFACTUAL for each in conditions])
+        self.needs_source = self.patches | self.is_counterfactual
+        patched = [e for parts in self._ruled for e in parts if isinstance(e.operation, Patch)]
+        flags = {e.zone.flags(self.anatomy.spans) for e in patched if e.site == "attention"}
+        self.patched_zones = np.array(sorted(flags), np.uint32).reshape(-1, 3)
+        self.patches_mlp = any(each.site == "mlp" for each in patched)
         self.draws_heads = np.array([condition.draws("heads") for condition in conditions])
         self.calls_function = np.array(
             [bool(each.function) and not each.parts[0].operation.is_idle for each in conditions]
@@ -92,23 +101,45 @@ class ConditionTables:
             elif tokens.any():
                 held.add(name)
                 roles[tokens] |= np.uint32(span_flag(index))
-        return Marked.of(window, roles, held=frozenset(held), cramped=frozenset(cramped))
+        spans = {"held": frozenset(held), "cramped": frozenset(cramped)}
+        return Marked.of(window, roles, source=self._marked_source(window, roles), **spans)
+
+    def _marked_source(self, window: Window, marks: np.ndarray) -> Window | None:
+        """A control is not drawn again there. It lies on the counterparts of its tokens."""
+        if (source := window.source) is None or window.counterparts is None:
+            return None
+        roles = source.roles.copy()
+        for index, name in enumerate(self.anatomy.spans):
+            flag = np.uint32(span_flag(index))
+            if name.startswith(DRAWN):
+                roles[carried(marks & flag != 0, window.counterparts, len(source))] |= flag
+            else:
+                roles[source.span(name)] |= flag
+        return Marked.of(source, roles)
 
     def typical(self, window: Window) -> Window:
-        """To cost a job by: every span is the first quarter of the passage."""
+        """To cost a job by: every span is the first quarter of the passage, and a source differs
+        from its first token on."""
         roles, passage = window.roles.copy(), np.flatnonzero(has_role(window.roles, Role.PASSAGE))
         roles[passage[: len(passage) // 4 + 1]] |= np.uint32(
             span_flag(len(self.anatomy.spans)) - span_flag(0)
         )
-        return Marked.of(window, roles)
+        marked = Marked.of(window, roles)
+        if not self.needs_source.any():
+            return marked
+        places = np.arange(len(window))
+        counterparts = np.where(places < window.prompt_length, places, -1)
+        source = Marked.of(marked, roles, ids=window.ids ^ 1)
+        return Marked.of(marked, roles, source=source, counterparts=counterparts)
 
     def counted(self, windows: Sequence[Window]) -> Bool[np.ndarray, " condition"]:
-        """The conditions for which an example has all the spans."""
+        """The conditions for which an example has all the spans, and a source if need be."""
         marked = [each for each in map(self.marked, windows) if isinstance(each, Marked)]
         held = set().union(*(each.held for each in marked)).difference(*(e.cramped for e in marked))
-        return np.array([needs <= held for needs in self._needs])
+        has_spans = np.array([needs <= held for needs in self._needs])
+        return has_spans if windows[0].source else has_spans & ~self.needs_source
 
-    def sources(self, index: int, window: Window) -> Int[np.ndarray, "layer head"]:
+    def drawn_heads(self, index: int, window: Window) -> Int[np.ndarray, "layer head"]:
         """For a control that draws heads: the head whose treatment each one gets."""
         return self._drawn(index, window.example.id)
 
@@ -117,23 +148,25 @@ class ConditionTables:
         intervention = self.stacks[self.forms[index]][self.places[index]]
         if window is None:
             return intervention
-        sources = self.sources(index, window) if self.draws_heads[index] else None
-        return completed(intervention, sources, self._numbers(index, window))
+        drawn = self.drawn_heads(index, window) if self.draws_heads[index] else None
+        return completed(intervention, drawn, self._numbers(index, window))
 
     def in_layer(
         self, layer: int, conditions: Int[np.ndarray, " pair"], windows: Sequence[Window]
     ) -> Intervention:
         """Takes pairs of one form. Those beyond the last window only fill their batch."""
         intervention = self.stacks[self.forms[conditions[0]]][self.places[conditions], layer]
-        sources = None
+        drawn = None
         numbers: list[np.ndarray | None] = [None] * len(intervention.rules)
         if drawing := np.flatnonzero(self.draws_heads[conditions[: len(windows)]]).tolist():
-            sources = np.tile(np.arange(self.anatomy.heads), (len(conditions), 1))
-            sources[drawing] = [self.sources(conditions[at], windows[at])[layer] for at in drawing]
+            drawn = np.tile(np.arange(self.anatomy.heads), (len(conditions), 1))
+            drawn[drawing] = [
+                self.drawn_heads(conditions[at], windows[at])[layer] for at in drawing
+            ]
         if any(self.mean_keys[conditions[0]]) or self.brings_data[conditions].any():
             by_pair = map(self._numbers, conditions, itertools.cycle(windows))
             numbers = [np.stack([e[layer] for e in rule]) for rule in zip(*by_pair, strict=True)]
-        return completed(intervention, sources, numbers)
+        return completed(intervention, drawn, numbers)
 
     def _numbers(self, index: int, window: Window) -> list[Float[np.ndarray, "layer head number"]]:
         """Gives each rule's arguments for one example: a mean, its own, or those of all."""
@@ -147,8 +180,9 @@ class ConditionTables:
             found.append(numbers)
         return found
 
-    def _mean_key(self, part: Part) -> Any:
-        return part.zone.flags(self.anatomy.spans) if isinstance(part.operation, Mean) else None
+    def mean_key(self, part: Part) -> Any:
+        is_mean = isinstance(part.operation, Mean)
+        return (part.site, part.zone.flags(self.anatomy.spans)) if is_mean else None
 
 
 def _spans_needed(condition: Condition) -> set[str]:
@@ -157,12 +191,12 @@ def _spans_needed(condition: Condition) -> set[str]:
 
 
 def completed(
-    intervention: Intervention, sources: Int[np.ndarray, "any head"] | None, numbers: Sequence[Any]
+    intervention: Intervention, drawn: Int[np.ndarray, "any head"] | None, numbers: Sequence[Any]
 ) -> Intervention:
     """Moves its zones to the drawn heads, and gives its rules those numbers that are not None."""
 
     def moved(table: np.ndarray) -> np.ndarray:
-        return table if sources is None else np.take_along_axis(table, sources[..., None, None], 1)
+        return table if drawn is None else np.take_along_axis(table, drawn[..., None, None], 1)
 
     rules = (
         dataclasses.replace(

@@ -24,6 +24,8 @@ def passes(
     task: Task, engine: Engine, examples: Sequence[Example]
 ) -> Float[np.ndarray, " condition"]:
     """What each condition costs, in forward passes."""
-    windows = [own[0] for own in task.windows(examples[:_PROBES])]
-    flops = np.mean([engine.flops(window) for window in windows], axis=0) + _FLOPS_BESIDE_A_PAIR
+    windows = task.windows(examples[:_PROBES])
+    if engine.tables.needs_source.any():
+        windows = list(map(task.paired, windows))
+    flops = np.mean([engine.flops(own[0]) for own in windows], axis=0) + _FLOPS_BESIDE_A_PAIR
     return flops / flops[0]

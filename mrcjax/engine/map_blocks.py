@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from mrcjax.models.attention import Attention, Columns, Maps, Outputs
-from mrcjax.prompts.windows import round_up
+from mrcjax.prompts.windows import Window, round_up
+from mrcjax.runtime.padding import pad
 from mrcjax.zones.effects import Treated
 from mrcjax.zones.masks import Intervention, Mask, Sides, apply_masks
 
@@ -27,6 +29,13 @@ class Axis(NamedTuple):
     roles: UInt32[Any, "*window token"]
     #: As in `Followed`, a token sees only its own sequence, and 0.
     sequences: Int[Any, "*window token"] | None = None
+
+    @classmethod
+    def of_prompts(cls, windows: Sequence[Window], first: int, shape: tuple[int, ...]) -> "Axis":
+        """Gives the windows' prompts from that position on, padded to `[window, token]`."""
+        roles = pad([each.roles[first : each.prompt_length] for each in windows], shape)
+        positions = np.arange(first, first + shape[1], dtype=np.int32)
+        return cls(np.broadcast_to(positions, shape), roles)
 
 
 class Selection(NamedTuple):
@@ -81,7 +90,12 @@ class AttentionMap(NamedTuple):
 
     def outputs(self) -> Outputs:
         """A backward pass computes each block's scores again, and so keeps none of them."""
-        return self._by_block(MapBlock.outputs, ()).swapaxes(0, 1)[: len(self.query)]
+        return self.by_row(MapBlock.outputs)
+
+    def by_row(
+        self, work: Callable[[MapBlock], Float[Array, "head row *figure"]]
+    ) -> Float[Array, "row head *figure"]:
+        return self._by_block(work, ()).swapaxes(0, 1)[: len(self.query)]
 
     def summed(
         self,

@@ -61,7 +61,7 @@ class Patterns:
         """Under causal attention, no pattern changes an earlier row, or has a cell in one."""
         if not self.tables.anatomy.causal or self.functions:
             return 0
-        first_rows = self._finder.first_rows(self.tables.marked(window).roles)
+        first_rows = self._finder.first_rows(self.tables.marked(window))
         return min(int(first_rows.min()), window.prompt_length - 1)
 
     def in_layer(self, layer: int) -> list[Intervention]:
@@ -73,7 +73,7 @@ class Patterns:
                 np.stack([self.tables.means[each][layer] for each in own]) if own[0] else None
                 for own in by_rule
             ]
-            found.append(completed(stack, sources=None, numbers=means))
+            found.append(completed(stack, drawn=None, numbers=means))
         return found
 
     def add_up(
@@ -82,7 +82,8 @@ class Patterns:
         """Sums over the heads in which each condition acts. A control draws those by example."""
         heads = self._head.copy()
         for at in np.flatnonzero(self.tables.draws_heads[self.condition]):
-            heads[at] = self.tables.sources(self.condition[at], window)[self._layer[at], heads[at]]
+            drawn = self.tables.drawn_heads(self.condition[at], window)
+            heads[at] = drawn[self._layer[at], heads[at]]
         sums = np.zeros((len(self.tables.conditions), *figures.shape[3:]))
         np.add.at(sums, self.condition, figures[self._layer, self.pattern, heads])
         return sums

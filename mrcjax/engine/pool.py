@@ -20,10 +20,11 @@ from mrcjax.engine.base import Engine, Tick, Tiling, is_out_of_memory
 from mrcjax.engine.condition_tables import Means
 from mrcjax.engine.dense import DenseEngine
 from mrcjax.engine.fast.engine import FastEngine
+from mrcjax.engine.means import mean_conditions, means_of, totals_of
 from mrcjax.engine.patterns import Patterns
 from mrcjax.engine.sharing import Shares, balance, deal_pairs
 from mrcjax.engine.task import Task
-from mrcjax.engine.watching import Watcher, mean_conditions, means_of, watched
+from mrcjax.engine.watching import Watcher, watched
 from mrcjax.errors import InputError
 from mrcjax.models.arithmetic import state_type
 from mrcjax.models.network import Network
@@ -111,13 +112,18 @@ class DevicePool:
     def windows(self, examples: Sequence[Example]) -> list[list[Window]]:
         """Gives each example's own, following the target. The baseline may have a say in that."""
         windows = self._with_likeliest_wording(self.task.windows(examples))
-        if self.task.target == "gold":
-            return windows
-        readout, answers = self.task.readout, self._own_answers(windows)
-        return [
-            [readout.with_own_answer(each, answers[each.example.id]) for each in own]
-            for own in windows
-        ]
+        if self.task.target == "own":
+            readout, answers = self.task.readout, self._own_answers(windows)
+            windows = [
+                [readout.with_own_answer(each, answers[each.example.id]) for each in own]
+                for own in windows
+            ]
+        return self.paired(windows)
+
+    def paired(self, windows: list[list[Window]]) -> list[list[Window]]:
+        """Gives the windows their sources, if any condition needs those."""
+        is_needed = self.task.reverse or self.engine.tables.needs_source.any()
+        return list(map(self.task.paired, windows)) if is_needed else windows
 
     def _with_likeliest_wording(self, windows: list[list[Window]]) -> list[list[Window]]:
         """Each example is weighed by itself, so that no batch can tip a near tie in one piece."""
@@ -192,8 +198,6 @@ class DevicePool:
             own, wanted = [flat[at] for at in dealt.windows[share]], dealt.wanted[share]
             watcher = Watcher(patterns, engine, network, own) if patterns else None
             found = engine.decode(network, own, wanted, tick, watcher)
-            if watcher and not isinstance(engine, FastEngine):
-                self._show_baseline(engine, network, own, watcher)
             shares = watcher.shares() if watcher else np.zeros((*wanted.shape, 2))
             return np.concatenate([found, shares], -1, dtype=np.float32)
 
@@ -245,13 +249,6 @@ class DevicePool:
         patterns = self.engine.network.is_stack and watched(self.conditions, self.engine)
         return patterns if patterns and patterns.count else None
 
-    def _show_baseline(
-        self, engine: Engine, network: Network, windows: Sequence[Window], watcher: Watcher
-    ) -> None:
-        fast = FastEngine(engine.network, [BASELINE], engine.readout, engine.tiling)
-        nothing = np.zeros((len(windows), 1), bool)
-        fast.decode(network, windows, nothing, self._untold, watcher)
-
     def take_means(self) -> None:
         """Every host takes its own, which come out the same."""
         with self._taking_means:
@@ -266,18 +263,15 @@ class DevicePool:
 
     def _means_on(self, examples: Sequence[Example], conditions: Mapping[Any, Condition]) -> Means:
         windows = [each for own in self.windows(examples) for each in own]
-        patterns, totals = watched(list(conditions.values()), self.engine), {}
+        totals = {}
 
         def add_up(engine: Engine, network: Network, share: np.ndarray) -> np.ndarray:
             own = [windows[at] for at in share]
-            watcher = Watcher(patterns, engine, network, own, values=True)
-            self._show_baseline(engine, network, own, watcher)
-            totals[share[0]] = watcher.totals()
+            totals[share[0]] = totals_of(conditions, engine, network, own, self._untold)
             return share
 
         self.spread(add_up, np.array(list(map(len, windows)), float))
-        total = np.sum([totals[first] for first in sorted(totals)], 0)
-        return means_of(list(conditions), patterns, total)
+        return means_of([totals[first] for first in sorted(totals)])
 
     def _shrinking(self, work: Work, network: Any, share: np.ndarray) -> Any:
         while True:

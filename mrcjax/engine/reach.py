@@ -8,14 +8,17 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Int, UInt32
+from jaxtyping import Bool, Int, UInt32, UInt64
 
-from mrcjax.prompts.windows import Role, has_role
+from mrcjax.prompts.counterparts import first_difference
+from mrcjax.prompts.windows import Role, Window, has_role
 from mrcjax.zones.anatomy import Anatomy
 from mrcjax.zones.conditions import Condition
 from mrcjax.zones.masks import Intervention, Sides, ZoneTable, acting_parts, cells
 
-Roles = UInt32[np.ndarray, " token"]
+Roles = UInt64[np.ndarray, " token"]
+#: One more flag, for the rows into which a patch would put what they hold already, or nothing.
+_UNPATCHED = 1 << 32
 
 
 class Reach(NamedTuple):
@@ -45,11 +48,9 @@ class ReachFinder:
         entries = [np.zeros((4, 0), int)]
         for index, condition in enumerate(conditions):
             for part in acting_parts(condition):
-                zone = (
-                    *part.zone.flags(anatomy.spans),
-                    part.operation.least_cells,
-                    part.site == "mlp",
-                )
+                rows, unless, cols = part.zone.flags(anatomy.spans)
+                unless |= _UNPATCHED * (part.operation.effect == "patch")
+                zone = rows, unless, cols, part.operation.least_cells, part.site == "mlp"
                 places = part.places(anatomy.layers, anatomy.heads)
                 if condition.draws("heads"):
                     places[places.any(1)] = True
@@ -57,27 +58,37 @@ class ReachFinder:
                 entries.append(np.stack(np.broadcast_arrays(*own)))
         #: Each head in which a condition has a zone.
         self._condition, self._zone, self._layer, self._head = np.concatenate(entries, 1)
-        listed = np.array(list(zones), np.uint32).reshape(-1, 5)
+        listed = np.array(list(zones), np.uint64).reshape(-1, 5)
         self._zones, self._least, self._is_mlp = listed[:, None, :3], listed[:, 3], listed[:, 4] > 0
+        self._patches = any(each.patches for each in conditions)
         self._find = functools.lru_cache(maxsize=64)(self._find_uncached)
 
-    def __call__(self, roles: Roles) -> Reach:
-        kinds, kind = np.unique(roles, return_inverse=True)
+    def __call__(self, window: Window) -> Reach:
+        kinds, kind = np.unique(self._roles(window), return_inverse=True)
         sizes = np.stack([np.eye(len(kinds))[kind].T @ self._near(kind, r) for r in self._radii])
         # More cells than any part demands make no difference, so most windows share a result.
         return self._find(tuple(kinds), tuple(np.minimum(sizes, self._least.max(initial=1)).flat))
 
-    def first_rows(self, roles: Roles) -> Int[np.ndarray, " condition"]:
+    def first_rows(self, window: Window) -> Int[np.ndarray, " condition"]:
         """No earlier token has a cell in any of a condition's zones."""
-        kinds, kind = np.unique(roles, return_inverse=True)
+        kinds, kind = np.unique(self._roles(window), return_inverse=True)
         has_cell = (_covered(self._zones, kinds)[:, kind] & (self._near(kind, 2**31) > 0)).any(-1)
-        by_zone = np.where(has_cell.any(1), has_cell.argmax(1), len(roles))
-        first = np.full(self._count, len(roles))
+        by_zone = np.where(has_cell.any(1), has_cell.argmax(1), len(window))
+        first = np.full(self._count, len(window))
         np.minimum.at(first, self._condition, by_zone[self._zone])
         return first
 
+    def _roles(self, window: Window) -> Roles:
+        roles, differs = window.roles.astype(np.uint64), np.zeros(len(window), bool)
+        if not self._patches:
+            return roles
+        if window.counterparts is not None and (first := first_difference(window)) is not None:
+            differs = window.counterparts >= 0
+            differs[: first * self._anatomy.causal] = False
+        return roles | np.uint64(_UNPATCHED) * ~differs
+
     def _find_uncached(self, listed: tuple[int, ...], flat_sizes: tuple[int, ...]) -> Reach:
-        kinds, layers = np.array(listed, np.uint32), self._anatomy.layers
+        kinds, layers = np.array(listed, np.uint64), self._anatomy.layers
         sizes = np.reshape(flat_sizes, (-1, len(kinds), len(kinds) + 1))[self._layer_radius]
         left = ~_covered(self._trained, kinds) * sizes[:, None]
         covered = _covered(self._zones, kinds)
@@ -96,7 +107,8 @@ class ReachFinder:
         live &= self._layer == found.layer[self._condition]
         attending = live & ~self._is_mlp[self._zone]
         found.heads[self._condition[attending], self._head[attending]] = True
-        np.bitwise_or.at(found.rows, self._condition[live], self._zones[self._zone[live], 0, 0])
+        rows = self._zones[self._zone[live], 0, 0].astype(np.uint32)
+        np.bitwise_or.at(found.rows, self._condition[live], rows)
         return found
 
     def _near(

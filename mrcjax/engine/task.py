@@ -7,10 +7,12 @@ import logging
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from mrcjax.data.drawn_counterfactuals import Kind, with_drawn_counterfactuals
 from mrcjax.data.examples import Dataset, Example
 from mrcjax.data.scoring import Scorer, scorer_of_data
 from mrcjax.errors import InputError
 from mrcjax.models.model import Model
+from mrcjax.prompts.counterparts import paired
 from mrcjax.prompts.given import PromptSource
 from mrcjax.prompts.prompt import Prompt
 from mrcjax.prompts.windows import Window
@@ -18,7 +20,7 @@ from mrcjax.readouts.choosing import UNNAMED, choose_readout
 from mrcjax.readouts.readout import OwnAnswer, Readout
 from mrcjax.settings.identity import digest, flatten
 from mrcjax.settings.sections import Decoding, Windowing
-from mrcjax.store.metrics import LOGIT_DIFFERENCE, ReadoutFacts, Target
+from mrcjax.store.metrics import LOGIT_DIFFERENCE, Pairing, ReadoutFacts, Target
 from mrcjax.zones.anatomy import Anatomy
 
 _log = logging.getLogger(__name__)
@@ -38,6 +40,10 @@ class Task:
     seed: int = 0
     #: Once the model is pruned, the task whose answers remain the target `own`.
     original: "Task | None" = None
+    #: Where the examples' counterfactuals come from, if they have any.
+    counterfactual: Pairing | None = None
+    #: Whether the counterfactuals are what is decoded, and the examples the sources of patches.
+    reverse: bool = False
 
     @classmethod
     def of(
@@ -51,6 +57,8 @@ class Task:
         *,
         system: str | None = None,
         target: Target | None = None,
+        counterfactual: Kind | None = None,
+        reverse: bool = False,
         begun: ReadoutFacts | None = None,
     ) -> "Task":
         """Settles the defaults that depend on the model or the data.
@@ -58,6 +66,14 @@ class Task:
         A job that goes on in a folder passes what was `begun` there, which overrules them.
         """
         begun_readout, begun_target = (begun.name, begun.target) if begun else (None, None)
+        if counterfactual == "answer" and not model.anatomy.causal:
+            raise InputError(
+                "--counterfactual answer is for language models: an encoder cannot point at an "
+                "answer that its passage lacks. Use --counterfactual question."
+            )
+        if counterfactual:
+            data = with_drawn_counterfactuals(data, counterfactual, seed)
+        is_paired = data.counterfactual_fingerprint and (not begun or begun.counterfactual)
         kind = choose_readout(model.anatomy, data, decoding.readout or begun_readout)
         scorer = scorer_of_data(data, decoding.metric)
         no_answer = data.has_unanswerable if decoding.no_answer is None else decoding.no_answer
@@ -88,9 +104,12 @@ class Task:
             readout=readout,
             target=_settled_target(target or begun_target, data),
             seed=seed,
+            counterfactual=counterfactual or ("data" if is_paired else None),
+            reverse=reverse,
         )
         fitting = task.prompt.fitting(task.data, decoding, readout.prepared)
-        return dataclasses.replace(task, data=fitting)
+        task = dataclasses.replace(task, data=fitting)
+        return dataclasses.replace(task, data=_reversible_data(task)) if reverse else task
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -100,6 +119,10 @@ class Task:
         measured: dict[str, Any] = {} if self.target == "gold" else {"target": self.target}
         if self.readout.most_rivals:
             measured["rivals"] = digest(sorted((e.id, e.rivals) for e in self.data.examples))
+        if self.counterfactual:
+            measured["counterfactuals"] = self.data.counterfactual_fingerprint
+        if self.reverse:
+            measured["reverse"] = True
         return flatten(
             model=self.model.fingerprint,
             trained_mask=trained.to_json() if trained.parts else None,
@@ -115,7 +138,8 @@ class Task:
 
     @property
     def facts(self) -> ReadoutFacts:
-        return self.readout.facts(self.target)
+        facts = self.readout.facts(self.target)
+        return dataclasses.replace(facts, counterfactual=self.counterfactual, reverse=self.reverse)
 
     @functools.cached_property
     def own_answers(self) -> dict[str, OwnAnswer]:
@@ -148,9 +172,46 @@ class Task:
             windows = map(self.readout.prepared, own)
             yield [dataclasses.replace(each, language=self.data.language) for each in windows]
 
+    def paired(self, windows: list[Window]) -> list[Window]:
+        """Gives an example its source, if it has a counterfactual and each fits one window."""
+        own = windows[0]
+        if len(windows) > 1 or not (self.counterfactual and own.example.counterfactual):
+            return windows
+        first, *rest = next(self.prompt.windows([own.example.as_counterfactual()]))
+        other = dataclasses.replace(self.readout.prepared_like(first, own), language=own.language)
+        fits = (
+            len(other) <= self.prompt.longest and len(first) >= self.model.network.shortest_prompt
+        )
+        return [paired(own, other, self.reverse)] if fits and not rest else windows
+
     def notes(self, examples: Sequence[Example]) -> list[str]:
         """What a job on those examples leaves out, cuts off or assumes, a sentence each."""
         return [*self.data.notices, *self.caveats(examples)]
+
+    def pairing_notes(self, examples: Sequence[Example]) -> Iterator[str]:
+        """Says which of those examples a patch leaves out, and which of their rows."""
+        causes: dict[str, list[str]] = collections.defaultdict(list)
+        rows = matched = 0
+        for window, *_ in map(self.paired, self.each_examples_windows(examples)):
+            if window.counterparts is not None:
+                rows += window.prompt_length
+                matched += int((window.counterparts >= 0).sum())
+            elif window.example.counterfactual:
+                causes["the two do not fit one window each"].append(window.example.id)
+            else:
+                causes["they have no counterfactual"].append(window.example.id)
+        for cause, ids in causes.items():
+            yield (
+                f"{len(ids)} of {len(examples)} questions do not count for a patch: {cause}. "
+                f"First: {ids[0]!r}."
+            )
+        if matched < rows:
+            yield (
+                f"{1000 * matched // rows / 10}% of the rows have a counterpart. "
+                "A patch leaves the others alone."
+            )
+        elif rows:
+            yield "100% of the rows have a counterpart."
 
     def caveats(self, examples: Sequence[Example], decodes: bool = True) -> list[str]:
         """Those notes that come of the model and the settings, and not of reading the data."""
@@ -194,6 +255,20 @@ def usable_data(data: Dataset, readout: Readout) -> Dataset:
         )
     _log.warning("%s", said)
     return data.without(causes, said)
+
+
+def _reversible_data(task: Task) -> Dataset:
+    """In reverse, an example without a source would have no baseline either."""
+    data, cause = task.data, "they have no counterfactual, or the two do not fit one window each"
+    each_ones = map(task.paired, task.each_examples_windows(data.examples))
+    causes = {own[0].example.id: cause for own in each_ones if own[0].source is None}
+    if len(causes) == len(data):
+        raise InputError(f"--reverse suits none of the questions of {data.name}: {cause}.")
+    if not causes:
+        return data
+    notice = f"{len(causes)} of {len(data)} questions are left out: {cause}."
+    _log.warning("%s", notice)
+    return data.without(causes, notice)
 
 
 def _settled_target(target: Target | None, data: Dataset) -> Target:

@@ -6,7 +6,7 @@ attention, and no more of the model. Under causal attention it starts at the fir
 
 import dataclasses
 import functools
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from mrcjax.engine.base import Engine, Projected
-from mrcjax.engine.condition_tables import ConditionTables, Means
+from mrcjax.engine.condition_tables import ConditionTables
 from mrcjax.engine.functions import custom_mask
 from mrcjax.engine.map_blocks import AttentionMap, Axis, MapBlock
 from mrcjax.engine.patterns import Patterns
@@ -23,9 +23,9 @@ from mrcjax.models.attention import Attention
 from mrcjax.models.network import Network
 from mrcjax.prompts.windows import Window
 from mrcjax.runtime.padding import pad
-from mrcjax.zones.conditions import Condition, Part
-from mrcjax.zones.effects import BASE_ROLES, base_roles
-from mrcjax.zones.masks import Intervention, acting_parts, apply_masks
+from mrcjax.zones.conditions import Condition
+from mrcjax.zones.effects import base_roles
+from mrcjax.zones.masks import Intervention, apply_masks
 from mrcjax.zones.operations import HIDE, Rank
 
 
@@ -122,7 +122,7 @@ class Watcher:
     ) -> None:
         _, count, height, heads, _ = projected.query.shape
         width, shown = projected.key.shape[2], slice(layers.start, layers.stop)
-        functions = []
+        windows, functions = [self._windows[place] for place in places], []
         for index in self._patterns.functions:
             cells = [self._cells(place, index, shown)[..., :height, :width] for place in places]
             functions.append(pad(cells, (count, len(layers), heads, height, width)).swapaxes(0, 1))
@@ -131,19 +131,13 @@ class Watcher:
             self._attentions[shown],
             self._patterns.trained[shown],
             projected,
-            self._axis(places, projected.first_row, (count, height)),
-            self._axis(places, 0, (count, width)),
+            Axis.of_prompts(windows, projected.first_row, (count, height)),
+            Axis.of_prompts(windows, 0, (count, width)),
             self._patterns.stacks,
             functions,
             self._values,
         )
         self._found.append((shown, places, found))
-
-    def _axis(self, places: Int[np.ndarray, " window"], first: int, shape: tuple[int, int]) -> Axis:
-        windows = [self._windows[place] for place in places]
-        roles = pad([each.roles[first : each.prompt_length] for each in windows], shape)
-        positions = np.arange(first, first + shape[1], dtype=np.int32)
-        return Axis(np.broadcast_to(positions, shape), roles)
 
     def _cells(
         self, place: int, index: int, layers: slice
@@ -169,32 +163,6 @@ class Watcher:
         for layers, _, found in self._found:
             totals[layers] += np.asarray(found).sum(1, np.float64)
         return totals
-
-
-def mean_conditions(tables: ConditionTables) -> dict[Hashable, Condition]:
-    """Gives each key of `Means` a condition with that mean's cells in all layers and heads."""
-    found: dict[Hashable, Condition] = {}
-    for condition in tables.conditions:
-        if condition.function and condition.parts[0].operation.op == "mean":
-            found[condition.name] = condition
-        for part in acting_parts(condition):
-            if part.operation.op == "mean":
-                found[part.zone.flags(tables.anatomy.spans)] = Condition("", (Part(part.zone),))
-    return found
-
-
-def no_means(network: Network) -> Float[np.ndarray, "layer head role*head_dim"]:
-    """Gives zeros in the shape of one zone's means."""
-    shape = network.shape
-    return np.zeros((shape.layers, shape.heads, len(BASE_ROLES) * shape.head_dim), np.float32)
-
-
-def means_of(keys: Sequence[Hashable], patterns: Patterns, totals: np.ndarray) -> Means:
-    """Divides `Watcher.totals` by the rows. A role that had no row in a zone gets zeros."""
-    means = (totals[..., :-1] / totals[..., -1:].clip(1)).astype(np.float32)
-    means = means.reshape(*means.shape[:3], -1)
-    pattern = dict(zip(patterns.condition, patterns.pattern, strict=True))
-    return {key: means[:, pattern[index]] for index, key in enumerate(keys)}
 
 
 def _as_hiding(condition: Condition) -> Condition:

@@ -24,6 +24,7 @@ from mrcjax.engine.base import Engine, Projected, Tick, Tiling
 from mrcjax.engine.fast.engine import FastEngine
 from mrcjax.engine.map_blocks import AttentionMap, Axis, MapBlock
 from mrcjax.engine.patterns import Patterns
+from mrcjax.engine.recording import Recorder, first_source_row
 from mrcjax.models.blocks import Block, Embeds, Head
 from mrcjax.models.network import Network
 from mrcjax.prompts.windows import Window
@@ -31,6 +32,7 @@ from mrcjax.readouts.contests import Contest, Followed
 from mrcjax.readouts.readout import Readout
 from mrcjax.runtime.padding import pad
 from mrcjax.zones.masks import Intervention, mlp_treatment
+from mrcjax.zones.patches import Patching
 
 States = Float[Array, "window token width"]
 Gradients = Float[Array, "window kind token width"]
@@ -117,6 +119,7 @@ def _first_order(
     patterns: Sequence[Intervention],
     outputs: Float[Array, "row head head_dim"],
     gradients: Float[Array, "kind row head head_dim"],
+    patching: Patching | None,
 ) -> Float[Array, "pattern head kind 2"]:
     """Sums `g·d` and `‖g‖²‖d‖²` over a block's rows."""
     before = block.selection.of(outputs.swapaxes(0, 1))
@@ -124,6 +127,9 @@ def _first_order(
     squares = (g**2).sum(-1)
 
     def of_pattern(pattern: Intervention) -> Float[Array, "head kind 2"]:
+        if patching:
+            slots = block.selection.of_rows(patching.slots)
+            (pattern,) = patching.patches.filled([pattern], patching.layer, slots)
         d = (block.outputs(pattern) - before)[:, :, None]
         return jnp.stack([(g * d).sum((1, 3)), (squares * (d**2).sum(-1)).sum(1)], -1)
 
@@ -139,10 +145,13 @@ def _backward(
     trained: Intervention,
     patterns: Sequence[Intervention],
     above: Gradients,
+    patching: Patching | None,
 ) -> tuple[Gradients, Float[Array, "window pattern head kind 2"]]:
     """Gives the gradients below a layer, and shift and bound for each pattern in each head."""
 
-    def one(x: Array, tokens: Followed, prefix: Prefix | None, above: Array) -> tuple[Array, Array]:
+    def one(
+        x: Array, tokens: Followed, prefix: Prefix | None, above: Array, slots: Array | None
+    ) -> tuple[Array, Array]:
         def run(x: Array, nudge: Array) -> tuple[Array, Any]:
             whole = _map_of(block, x, tokens, prefix, trained)
             outputs = whole.outputs()
@@ -151,10 +160,11 @@ def _backward(
         still = jnp.zeros((len(x), block.shape.heads, block.shape.head_dim))
         _, pull, (whole, outputs) = jax.vjp(run, x, still, has_aux=True)
         below, g = jax.vmap(pull)(above)
-        sums = whole.summed(lambda part: _first_order(part, patterns, outputs, g), patterns)
+        own = patching and patching._replace(slots=slots)
+        sums = whole.summed(lambda part: _first_order(part, patterns, outputs, g, own), patterns)
         return below, sums.at[..., 1].power(0.5)
 
-    return jax.vmap(one)(x, tokens, prefix, above)
+    return jax.vmap(one)(x, tokens, prefix, above, patching and patching.slots)
 
 
 @jax.jit
@@ -243,13 +253,19 @@ class Screen:
         # Baselines are decoded together, but only a batch's prefixes are kept at a time.
         count = group * max(engine.tiling.tokens // (group * max(lengths)), 1)
         found: list[Sensitivity] = []
+        recorder = Recorder.of_patches(engine, network) if engine.tables.patches.any() else None
         for at in range(0, len(order), count):
             batch = [engine.tables.marked(windows[each]) for each in order[at : at + count]]
-            found += self._in_batch(engine, network, batch, tick)
+            found += self._in_batch(engine, network, batch, recorder, tick)
         return [found[at] for at in np.argsort(order)]
 
     def _in_batch(
-        self, engine: Engine, network: Network, windows: Sequence[Window], tick: Tick
+        self,
+        engine: Engine,
+        network: Network,
+        windows: Sequence[Window],
+        recorder: Recorder | None,
+        tick: Tick,
     ) -> Iterator[Sensitivity]:
         first_rows, readings = list(map(self._prefix_length, windows)), [None] * len(windows)
         prefixes = _Prefixes(engine, windows, first_rows)
@@ -261,9 +277,11 @@ class Screen:
         for at in range(0, len(windows), engine.tiling.group):
             group = slice(at, at + engine.tiling.group)
             tokens = _padded(followed[group], engine.tiling, is_tail=first_rows[at] > 0)
-            yield from self._screen(
-                network, windows[group], tokens, prefixes.by_place.pop(at, None)
-            )
+            prefix, patching = prefixes.by_place.pop(at, None), None
+            if recorder:
+                slots = _record_sources(engine, network, windows[group], first_rows[at], recorder)
+                patching = Patching(recorder.patches, 0, pad(slots, tokens.roles.shape))
+            yield from self._screen(network, windows[group], tokens, prefix, patching)
             tick(sum(map(self.flops, windows[group])))
 
     def _screen(
@@ -272,6 +290,7 @@ class Screen:
         windows: Sequence[Window],
         tokens: Followed,
         prefix: Sequence[Prefix] | None,
+        patching: Patching | None,
     ) -> Iterator[Sensitivity]:
         stack, readout, launch = network.stack(), self._engine.readout, self._engine.launch
         before: Sequence[Prefix | None] = [None] * len(stack.blocks) if prefix is None else prefix
@@ -289,9 +308,9 @@ class Screen:
         terms = []
         for layer, block in reversed(list(enumerate(stack.blocks))):
             x, patterns = states.pop(), self._patterns.in_layer(layer)
-            gradients, found = launch(
-                _backward, block, x, tokens, before[layer], trained[layer], patterns, gradients
-            )
+            here = block, x, tokens, before[layer], trained[layer], patterns
+            own_patching = patching and patching._replace(layer=layer)
+            gradients, found = launch(_backward, *here, gradients, own_patching)
             terms.append(found)
         by_window = np.stack(terms[::-1], 1)
         for window, contest, found in zip(windows, contests, by_window, strict=False):
@@ -299,6 +318,20 @@ class Screen:
                 self._patterns.add_up(window, found), [(0, 0), (self._skipped, 0), (0, 0)]
             )
             yield Sensitivity(contest, shift=sums[..., 0], bound=sums[..., 1])
+
+
+def _record_sources(
+    engine: Engine, network: Network, windows: Sequence[Window], first_row: int, recorder: Recorder
+) -> list[Int[np.ndarray, " row"]]:
+    """Gives the slots of the patches for each prompt's rows, from the first one on."""
+    paired = [each for each in windows if each.source]
+    sources = [each.source for each in windows if each.source]
+    recorder.begin(sources, [first_source_row(each, first_row) for each in paired])
+    if sources:
+        engine.show(network, sources, lambda _: None, recorder)
+    slots = {each: recorder.slots_for(each, place) for place, each in enumerate(paired)}
+    none = np.zeros(0, np.int32)
+    return [slots.get(each, none)[first_row : each.prompt_length] for each in windows]
 
 
 def _padded(group: Sequence[Followed], tiling: Tiling, is_tail: bool) -> Followed:

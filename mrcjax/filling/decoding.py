@@ -39,7 +39,9 @@ def decode_piece(
     # Functions are not screened, whether they are at hand or not.
     custom = np.array([each.custom for each in run.conditions])
     if chances:
-        probability *= np.where(custom, run.budget, chances(piece, windows))
+        # Feed-forward blocks are few, and gradients predict them badly.
+        is_whole = [any(part.site == "mlp" for part in each.parts) for each in run.conditions]
+        probability *= np.where(custom, run.budget, np.maximum(chances(piece, windows), is_whole))
     numbers = draws(scheduler.task.seed, ids, names)
 
     def places(rows: pa.Table) -> tuple[np.ndarray, ...]:

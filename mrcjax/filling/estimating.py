@@ -33,7 +33,7 @@ def estimate(
 ) -> None:
     """`pending` has each piece's seconds. Hosts share every step, and the folder keeps it."""
     ratings = _survey(scheduler, run, progress)
-    windows = scheduler.task.windows(scheduler.examples[:SURVEYED])
+    windows = scheduler.pool.paired(scheduler.task.windows(scheduler.examples[:SURVEYED]))
     costs = Costs(scheduler.pool.flops(windows), scheduler.rater.flops(windows).sum())
     first = {name: pending[name] for name in pending if run.pieces[name].examples.start < PILOT}
     pilot = own_share(first)

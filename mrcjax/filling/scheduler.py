@@ -137,13 +137,16 @@ class Scheduler:
         workload = Workload(examples / piece, self.seconds.conditions)
         before = self.earlier.header if self.earlier else self.request.header
         model, data = self.request.header.model, self.task.data
+        notes = self.task.notes(self.examples)
+        if self.pool.engine.tables.patches.any():
+            notes += self.task.pairing_notes(self.examples)
         header = dataclasses.replace(
             self.request.header,
             identity=before.identity,  # it may lack a field, and the pieces are named by it
             model=dataclasses.replace(model, training=model.training or before.model.training),
             labels=before.labels.updated(self.request.labels),
             sampling=dataclasses.replace(before.sampling, budget=self.budget),
-            notes=self.task.notes(self.examples),
+            notes=notes,
             masks={**before.masks, **self.masks},
             spans={n: data.span_fingerprint(n) for c in self.pool.conditions for n in c.spans},
             conditions=[condition.to_json() for condition in self.pool.conditions],

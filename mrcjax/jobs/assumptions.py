@@ -55,6 +55,25 @@ def check_spans(task: Task, conditions: Sequence[Condition], examples: Sequence[
             _log.warning(notice, len(lacking), len(examples), name, lacking[0])
 
 
+def check_pairs(task: Task, conditions: Sequence[Condition], examples: Sequence[Example]) -> None:
+    if not any(each.patches for each in conditions):
+        if task.reverse:
+            raise InputError("--reverse turns a patch round, and there is none. Add --op patch.")
+        return
+    if not any(each.counterfactual for each in examples):
+        raise InputError(
+            f"A patch comes from a counterfactual, and none of the {len(examples)} questions has "
+            "one. Give them in the data, or draw them with --counterfactual question."
+        )
+    if not task.counterfactual:
+        raise InputError("This folder was begun without the counterfactuals. Choose another --out.")
+    if not any(task.paired(own)[0].source for own in task.each_examples_windows(examples)):
+        raise InputError(
+            f"None of the {len(examples)} questions fits one window together with its passage, as "
+            "a patch needs of it and of its counterfactual. See windows.length."
+        )
+
+
 def _say_whether_no_answer_competes(task: Task) -> None:
     count = sum(not each.answers for each in task.data.examples)
     share = f"{count or 'none'} of the data's {len(task.data)} questions are unanswerable"

@@ -133,8 +133,17 @@ def _unseen_task(run: Run, model: Model, data: Dataset, seed: int, is_given: boo
     identity = run.header.identity
     windows = section_of(identity, "windows", Windowing)
     decoding = section_of(identity, "decoding", Decoding)
-    settle = functools.partial(Task.of, model, windowing=windows, begun=run.header.readout)
-    is_own = is_runs_data(run, data, functools.partial(settle, decoding=decoding))
+    begun = run.header.readout
+    settle = functools.partial(
+        Task.of,
+        model,
+        windowing=windows,
+        counterfactual=None if begun.counterfactual == "data" else begun.counterfactual,
+        reverse=begun.reverse,
+        begun=begun,
+    )
+    as_the_run = functools.partial(settle, decoding=decoding, seed=run.header.seed or 0)
+    is_own = is_runs_data(run, data, as_the_run)
     if not (is_own or is_given):
         raise InputError(
             f"{data.source} does not hold the questions that {run.folder} was made with. "
@@ -188,7 +197,7 @@ def _default_folder(
 
 def _check_folder(begun: Run, task: Task, conditions: Sequence[Condition], metric: str) -> None:
     """A folder's conditions are corrected together, so it holds one set of tests."""
-    stored = [each.to_json() for each in begun.conditions[1:]]
+    stored = [each.to_json() for each in begun.conditions if each.parts]
     if stored != [each.to_json() for each in conditions] or not _is_judged_by(begun.folder, metric):
         raise InputError(
             f"{begun.folder} holds other tests, as from another --top, --metric or --curve. "

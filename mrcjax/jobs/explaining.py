@@ -10,11 +10,12 @@ import pandas as pd
 from jaxtyping import Array, Float, Int, UInt32
 
 from mrcjax.data.one_question import one_question
+from mrcjax.engine.means import mean_conditions
 from mrcjax.engine.pool import DevicePool
 from mrcjax.engine.task import Task
-from mrcjax.engine.watching import mean_conditions
 from mrcjax.errors import InputError
 from mrcjax.files.paths import PathLike
+from mrcjax.jobs.assumptions import check_pairs
 from mrcjax.models.loading import ModelSource, as_model
 from mrcjax.models.model import Model
 from mrcjax.models.network import Network
@@ -46,6 +47,8 @@ def explain(
     choices: str | Sequence[str | int] | None = None,
     foil: str | None = None,
     fields: Mapping[str, Any] | None = None,
+    counterfactual: Mapping[str, str | None] | None = None,
+    reverse: bool = False,
     target: Target | None = None,
     sweep: Any = None,
     out: PathLike | None = None,
@@ -59,22 +62,27 @@ def explain(
     """Looks inside the model on one question, and writes the page to the file `out`, if given.
 
     `sweep` is as in `run_sweep`. By default each zone is hidden in all layers, and in each alone.
-    `answer`, `choices`, `foil` and `fields` are as in a record of the data. With no `answer`, the
-    model's own stands in for it, in the role `answer` too.
+    `answer`, `choices`, `foil`, `fields` and `counterfactual` are as in a record of the data. With
+    a counterfactual, the zones are by default patched from it, and not hidden. With no `answer`,
+    the model's own stands in for it, in the role `answer` too.
 
     >>> explain(model, "Where is the pen?", "The book is on the desk, the pen on the chair.").answer
     'on the chair'
     """
-    data = one_question(question, passage, answer, choices, foil, fields)
+    data = one_question(question, passage, answer, choices, foil, fields, counterfactual)
     path = None if out is None else page_path(out, "explain")
-    task = Task.of(
-        as_model(model), data, windows, decoding, prompt=prompt, system=system, target=target
-    )
+    choice: Any = {"prompt": prompt, "system": system, "target": target, "reverse": reverse}
+    task = Task.of(as_model(model), data, windows, decoding, **choice)
     _check_texts(task)
     for note in task.prompt.notes(task.decoding):
         _log.warning("%s", note)
     anatomy, trained = task.anatomy, task.model.network.trained_mask
-    conditions = list_conditions(_usual_sweep(anatomy) if sweep is None else sweep, anatomy)
+    if sweep is None:
+        op = "patch" if counterfactual else None
+        conditions = list_conditions(_usual_sweep(anatomy), anatomy, op=op)
+    else:
+        conditions = list_conditions(sweep, anatomy)
+    check_pairs(task, conditions, task.data.examples)
     with DevicePool(task, conditions, effort) as pool:
         if mean_conditions(pool.engine.tables):
             raise InputError("`mean` averages over a dataset, and explain has one question. Sweep.")

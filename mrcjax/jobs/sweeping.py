@@ -14,6 +14,7 @@ from etils import epath
 from mrcjax.analysis import results
 from mrcjax.analysis.abstention import abstention_scores
 from mrcjax.analysis.results import condition_table
+from mrcjax.data.drawn_counterfactuals import Kind
 from mrcjax.data.load import load_data
 from mrcjax.data.predictions import check_replaceable, write_predictions
 from mrcjax.engine.evaluation import baseline_rows, baseline_scores
@@ -24,7 +25,7 @@ from mrcjax.files.paths import PathLike, as_path, is_remote
 from mrcjax.filling.filler import fill_folder
 from mrcjax.filling.forecast import Forecast, forecast
 from mrcjax.filling.scheduler import Request
-from mrcjax.jobs.assumptions import check_spans, state_assumptions
+from mrcjax.jobs.assumptions import check_pairs, check_spans, state_assumptions
 from mrcjax.jobs.sweep_folders import begun_sweep, check_growth, in_default_folder
 from mrcjax.models.loading import ModelSource, as_model
 from mrcjax.pages.report.page import write_summary
@@ -87,6 +88,8 @@ def run_sweep(
     prompt: PromptSource | None = None,
     system: str | None = None,
     target: Target | None = None,
+    counterfactual: Kind | None = None,
+    reverse: bool = False,
     windows: Windowing = Windowing(),
     decoding: Decoding = Decoding(),
     effort: Effort = Effort(),
@@ -101,8 +104,10 @@ def run_sweep(
     (`model`, `dataset`, `mask`, `seed`) say which runs a report pools as seeds of one group.
     `prompt` is a language model's template: a file, its text, a list of messages, or `"chat"`,
     which may have a `system` message. The `target` is the answer that is followed: `"gold"`, or
-    the model's `"own"`, as in data without answers. A `dry_run` writes nothing, and gives a
-    `forecast` of the `seconds` that it would take here.
+    the model's `"own"`, as in data without answers. The `op` `"patch"` takes its values from the
+    data's counterfactuals, or from drawn ones: `counterfactual` is `"question"` or `"answer"`.
+    With `reverse` the two sides trade places. A `dry_run` writes nothing, and gives a `forecast`
+    of the `seconds` that it would take here.
 
     >>> run_sweep(model, data, "grid", limit=200).results.nsmallest(5, "f1_delta")
     """
@@ -116,6 +121,8 @@ def run_sweep(
         prompt,
         system=system,
         target=target,
+        counterfactual=counterfactual,
+        reverse=reverse,
     )
     begun = begun_sweep(out)
     task = begun.task(settle) if begun else settle()
@@ -176,6 +183,7 @@ def sweep_task(
     )
     state_assumptions(task, examples)
     check_spans(task, conditions, examples)
+    check_pairs(task, conditions, examples)
     request = Request(task, conditions, limit, budget, effort, header, labels or {})
     if dry_run:
         return Sweep(folder, condition_table(conditions), forecast(request, folder))
@@ -247,6 +255,8 @@ def _describe(task: Task, conditions: Sequence[Condition]) -> Header:
     mask, anatomy = trained.to_json() if trained.parts else None, model.anatomy
     shared = {"seed": task.seed, "precision": model.network.precision, "language": data.language}
     shared |= task.prompt.identity(data)
+    if task.counterfactual:
+        shared |= {"counterfactual": task.counterfactual, "reverse": task.reverse}
     return Header(
         identity=task.identity,
         config={

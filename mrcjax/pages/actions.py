@@ -31,12 +31,15 @@ _PLAIN = {
     "hide": HIDING,
     "zero": Action("zeroed", "Zeroing the weights of"),
     "mean": Action("replaced by its mean", "Replacing", " by its mean"),
+    "patch": Action("patched", "Patching"),
 }
 
 
 def action_of(operation: Operation) -> Action:
     if operation.op in _PLAIN:
         return _PLAIN[operation.op]
+    if operation.factor is None:
+        return CHANGING
     noun, by = operation.op.removeprefix("scale_"), f" by {operation.factor:g}".replace("-", "−")
     return Action(f"with its {noun} scaled{by}", f"Scaling the {noun} of", by)
 

@@ -26,7 +26,8 @@ _SIGNATURES = {
 }
 _FIGURE_NAMES = (
     r"(results|question_types|slices)\.csv|({trained}|baselines)\.(csv|tex)|"
-    r"({zones}|correlations|conditions|joint|no_answer|operations|controls|layers|windows|heads|grid|"
+    r"({zones}|correlations|conditions|joint|no_answer|operations|controls|shares|"
+    r"layers|windows|heads|grid|"
     r"each_head|ranks|difference|question_types|slices|cumulative|curve|attention)"
     r"(_.+)?_({metrics})(_(un)?answerable)?\.(csv|tex|pdf|png)"
 )

@@ -43,6 +43,18 @@ def baseline_metrics(readout: ReadoutFacts) -> list[Metric]:
     return [each for each in readout.metrics if readout.target == "gold" or not each.is_share]
 
 
+def pairing(readout: ReadoutFacts) -> str:
+    """Says where a run's patches come from."""
+    kinds = {
+        "question": "another question on the same passage",
+        "answer": "the passage with another answer in it",
+    }
+    other = kinds.get(str(readout.counterfactual), "the data's own")
+    if readout.reverse:
+        return f"The model reads the counterfactual ({other}), and is patched from the example."
+    return f"Patches come from the counterfactual: {other}."
+
+
 def on_kind(metric: Metric, kind: str, named: bool = True) -> Metric:
     """Gives the metric on one of `QUESTION_KINDS`. If it is `named`, its label says so."""
     label = f"{metric.label} on {kind} questions" if named else metric.label

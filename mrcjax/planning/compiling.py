@@ -1,6 +1,5 @@
 """Compiles a job's real programs for devices that need not exist, and reads off their memory."""
 
-import collections
 import dataclasses
 import re
 from collections.abc import Sequence
@@ -10,9 +9,9 @@ import jax
 import numpy as np
 
 from mrcjax.engine.base import Engine
+from mrcjax.engine.means import mean_conditions, no_means
 from mrcjax.engine.pool import weight_split
 from mrcjax.engine.task import Task
-from mrcjax.engine.watching import no_means
 from mrcjax.estimator.screen import Screen
 from mrcjax.planning.rehearsal import Compiler, as_shapes, bytes_on_one, compile_or_refuse
 from mrcjax.prompts.windows import Window
@@ -64,7 +63,10 @@ def compile_sweeps(size: JobSize, chips: Sequence[Any], memory: int, compiler: C
     for name, run in size.job.runs.items():
         engine = engine_for(size.tasks[name], run, compiler.platform, memory)
         engine.launch, compiler.held = compiler, 0
-        engine.tables.means = collections.defaultdict(lambda: no_means(network))
+        engine.tables.means = {
+            key: no_means(network, condition)
+            for key, condition in mean_conditions(engine.tables).items()
+        }
         windows = _full_batch(size.tasks[name], run, engine)
         every_pair = np.ones((len(windows), len(engine.conditions)), bool)
         engine.decode(network, windows, every_pair, lambda _: None)

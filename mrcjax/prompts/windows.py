@@ -30,6 +30,19 @@ class Role(enum.IntFlag):
     CHOICES = 512
 
 
+#: A token with two of these counts under the earlier one.
+BASE_ROLES = (
+    Role.RESPONSE,
+    Role.QUESTION,
+    Role.PASSAGE,
+    Role.CHOICES,
+    Role.TEMPLATE,
+    Role.CLS,
+    Role.MID_SEP,
+    Role.END_SEP,
+)
+
+
 @dataclasses.dataclass(frozen=True)
 class Tokens:
     """A tokenized text. A token's id is one number, or several (a word and its characters)."""
@@ -90,6 +103,11 @@ class Window:
     rivals: tuple[tuple[int, int] | None, ...] = ()
     #: The ids of the answers that are teacher-forced behind the prompt, the target's first.
     continuations: tuple[Int[np.ndarray, " token"], ...] = ()
+    #: The window from which patches come, and each token's place there, or -1.
+    source: "Window | None" = None
+    counterparts: Int[np.ndarray, " token"] | None = None
+    #: In a counterfactual's window, the counterparts of its example's spans.
+    lent_spans: Mapping[str, Bool[np.ndarray, " token"]] = dataclasses.field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.roles)
@@ -101,7 +119,7 @@ class Window:
     @property
     def spans(self) -> dict[str, Bool[np.ndarray, " token"]]:
         """Maps the example's own spans, the built-in ones and the slots' to their tokens."""
-        names = (*self.example.spans, *BUILT_IN, *self._slot_spans)
+        names = (*self.example.spans, *BUILT_IN, *self._slot_spans, *self.lent_spans)
         return {name: self.span(name) for name in names}
 
     @property
@@ -117,6 +135,8 @@ class Window:
         """Finds the tokens that overlap a named span. None do where the example lacks it."""
         if (places := self._slot_spans.get(name)) is not None:
             return np.isin(np.arange(len(self)), places)
+        if name in self.lent_spans:
+            return self.lent_spans[name]
         starts, ends = np.reshape(self.example.ranges(name, self.language), (-1, 2)).T
         overlaps = ((self.offsets[:, 1:] > starts) & (self.offsets[:, :1] < ends)).any(1)
         return overlaps & self.around(name)

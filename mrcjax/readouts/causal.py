@@ -86,15 +86,10 @@ class CausalReadout(Readout):
         """Adds room for any answer behind the prompt."""
         forced = [self.ids_of(window, each) for each in self.forced_texts(window)]
         room = max([self.new_tokens, *map(len, forced + self.candidates(window))])
-        roomy = dataclasses.replace(
-            window,
-            tokens=window.tokens + [""] * room,
-            ids=np.pad(window.ids, (0, room)),
-            roles=np.pad(window.roles, (0, room), constant_values=Role.RESPONSE.value),
-            offsets=np.pad(window.offsets, [(0, room), (0, 0)]),
-            room=room,
-        )
-        return with_continuations(roomy, forced)
+        return with_continuations(_with_room(window, room), forced)
+
+    def prepared_like(self, window: Window, like: Window) -> Window:
+        return with_continuations(_with_room(window, like.room), like.continuations)
 
     def shown(self, window: Window) -> Window:
         end = window.gold[1] + 1 if window.gold else window.prompt_length
@@ -199,6 +194,17 @@ class CausalReadout(Readout):
         for each, own in zip(members, standing.slopes, strict=True):
             slopes[-1, each, 0] = own
         return Contest(np.zeros(0), np.zeros(0), standing, slopes)
+
+
+def _with_room(window: Window, room: int) -> Window:
+    return dataclasses.replace(
+        window,
+        tokens=window.tokens + [""] * room,
+        ids=np.pad(window.ids, (0, room)),
+        roles=np.pad(window.roles, (0, room), constant_values=Role.RESPONSE.value),
+        offsets=np.pad(window.offsets, [(0, room), (0, 0)]),
+        room=room,
+    )
 
 
 def with_continuations(window: Window, continuations: Sequence[Ids]) -> Window:

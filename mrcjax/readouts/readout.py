@@ -129,6 +129,10 @@ class Readout(abc.ABC):
     def with_own_answer(self, window: Window, answer: OwnAnswer) -> Window:
         """Puts that answer in the place of a prepared window's gold one."""
 
+    def prepared_like(self, window: Window, like: Window) -> Window:
+        """Prepares a counterfactual's window for the answers that its example's one follows."""
+        return self.prepared(window)
+
     def candidates(self, window: Window) -> list[Int[np.ndarray, " token"]]:
         """Gives the ids of the wordings among which the baseline picks those to follow."""
         return []

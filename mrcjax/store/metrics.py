@@ -7,6 +7,8 @@ from typing import Literal
 from mrcjax.errors import check_choice
 
 Target = Literal["gold", "own"]
+#: Counterfactuals come with the data, or are drawn: other questions, or other answers.
+Pairing = Literal["data", "question", "answer"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,6 +54,9 @@ class ReadoutFacts:
     target: Target = "gold"
     #: Whether an answer is written token by token, and so can be cut off.
     generates: bool = False
+    counterfactual: Pairing | None = None
+    #: Whether the baseline reads the counterfactuals, and patches come from the examples.
+    reverse: bool = False
 
     @property
     def headline(self) -> Metric:

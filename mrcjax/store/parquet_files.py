@@ -49,7 +49,13 @@ _EXAMPLE_COLUMNS = {
     "answers": pa.list_(pa.string()),
 }
 #: These are stored only where some example has them.
-_RIVAL_COLUMNS = {"choices": pa.list_(pa.string()), "foil": pa.string()}
+_RIVAL_COLUMNS = {
+    "choices": pa.list_(pa.string()),
+    "foil": pa.string(),
+    "counterfactual_question": pa.string(),
+    "counterfactual_passage": pa.string(),
+    "counterfactual_answer": pa.string(),
+}
 _ROWS_AT_ONCE = 2048
 
 

@@ -53,7 +53,15 @@ class JobRun:
     def task(self, model: Model, data: Dataset) -> Task:
         config = self.config
         settle = functools.partial(
-            Task.of, model, data, config.windows, config.decoding, config.seed, target=config.target
+            Task.of,
+            model,
+            data,
+            config.windows,
+            config.decoding,
+            config.seed,
+            target=config.target,
+            counterfactual=config.counterfactual,
+            reverse=config.reverse,
         )
         return self.begun.task(settle) if self.begun else settle()
 

@@ -36,7 +36,8 @@ def study_folder(config: Config) -> epath.Path:
     models = {each.label: each.name for each in model_entries(config.study.models)}
     names = [sorted(models.items()), config.study.datasets, config.precision, config.seed]
     sections = (_spelled(section, config) for section in _NAMED_BY)
-    later = config.segment_ids, config.prompt, config.system, config.target
+    later: tuple[object, ...] = config.segment_ids, config.prompt, config.system, config.target
+    later += config.counterfactual, config.reverse or None
     names += [each for each in later if each is not None]
     return job_folder(config.out, ["study"], f"[{names!r}, ({', '.join(sections)})]")
 

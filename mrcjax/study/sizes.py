@@ -159,4 +159,4 @@ def typical_window(task: Task, engine: Engine, tokens: int) -> Window:
     real, *_ = next(task.prompt.windows([by_length[len(probes) // 2]]))
     window = task.prompt.typical(tokens)
     window = dataclasses.replace(window, example=real.example, letters=real.letters)
-    return task.readout.prepared(engine.tables.typical(window))
+    return engine.tables.typical(task.readout.prepared(window))

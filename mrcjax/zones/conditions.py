@@ -11,7 +11,7 @@ from jaxtyping import Bool
 from mrcjax.errors import InputError
 from mrcjax.prompts.windows import Role
 from mrcjax.zones.anatomy import Anatomy
-from mrcjax.zones.operations import HIDE, RANKS, Function, MaskFunction, Mean, Operation
+from mrcjax.zones.operations import HIDE, RANKS, Function, MaskFunction, Mean, Operation, Patch
 from mrcjax.zones.zones import EVERY, Site, Zone
 
 #: A layer, and a head in it.
@@ -125,6 +125,15 @@ class Condition:
         return any((part.zone.rows | part.zone.cols) & Role.ANSWER for part in self.parts)
 
     @property
+    def is_tested(self) -> bool:
+        """The baseline, the counterfactual and random controls are only there for comparison."""
+        return bool(self.parts) and not self.control
+
+    @property
+    def patches(self) -> bool:
+        return any(isinstance(part.operation, Patch) for part in self.parts)
+
+    @property
     def spans(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name for part in self.parts for name in part.zone.spans))
 
@@ -140,11 +149,11 @@ class Condition:
         for part in self.parts:
             anatomy.check(part.zone, part.operation)
             part.check_places(*size)
-        means = [part for part in self.parts if isinstance(part.operation, Mean)]
-        for one, two in itertools.combinations(means, 2):
+        replacing = [part for part in self.parts if isinstance(part.operation, Mean | Patch)]
+        for one, two in itertools.combinations(replacing, 2):
             if one.zone.overlaps(two.zone) and (one.places(*size) & two.places(*size)).any():
                 raise InputError(
-                    f"In {self.name!r}, two parts may put a mean in place of the same cells. "
+                    f"In {self.name!r}, two parts may put a mean or a patch in the same cells. "
                     "Give one part a zone that holds both."
                 )
 
@@ -185,3 +194,5 @@ class Condition:
 
 
 BASELINE = Condition("baseline")
+#: The baseline of the window from which patches come. A patch's change is a share of this one's.
+COUNTERFACTUAL = Condition("counterfactual")

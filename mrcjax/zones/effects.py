@@ -12,23 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, UInt32
 
-from mrcjax.prompts.windows import Role
+from mrcjax.prompts.windows import BASE_ROLES
 
 Cells = Bool[Array, "#head #row col"]
 Numbers = Float[Array, "head number"]
 Roles = UInt32[Array, " row"]
-
-#: Each has a mean of its own. A token with two of them counts under the earlier one.
-BASE_ROLES = (
-    Role.RESPONSE,
-    Role.QUESTION,
-    Role.PASSAGE,
-    Role.CHOICES,
-    Role.TEMPLATE,
-    Role.CLS,
-    Role.MID_SEP,
-    Role.END_SEP,
-)
+Outputs = Float[Array, "head row head_dim"]
 
 
 class Treated(NamedTuple):
@@ -38,12 +27,12 @@ class Treated(NamedTuple):
     hidden: Cells
     gains: Float[Array, "head row col"] | None = None
     #: Each term is zero in a row that has no cell in its zone.
-    added: tuple[Float[Array, "head row head_dim"], ...] = ()
+    added: tuple[Outputs, ...] = ()
 
 
-def base_roles(roles: Roles) -> Float[Array, "row role"]:
+def base_roles(roles: UInt32[Array, "*row"]) -> Float[Array, "*row role"]:
     """1 at each row's own, and none for padding."""
-    has = (roles[:, None] & np.array(BASE_ROLES, np.uint32)) != 0
+    has = (roles[..., None] & np.array(BASE_ROLES, np.uint32)) != 0
     return (has & (has.cumsum(-1) == 1)).astype(jnp.float32)
 
 
@@ -78,7 +67,16 @@ def _scale_weights(now: Treated, zone: Cells, _: Roles, factor: Numbers, *__: An
 def _mean(now: Treated, zone: Cells, roles: Roles, means: Numbers, *_: Any) -> Treated:
     """`means` holds a head's mean for each base role, end to end."""
     own = means.reshape(len(means), len(BASE_ROLES), -1)[:, base_roles(roles).argmax(-1)]
-    added = jnp.where(zone.any(-1, keepdims=True), own, 0)
+    return _replaced(now, zone, roles, own)
+
+
+def _patch(now: Treated, zone: Cells, roles: Roles, outputs: Outputs, *_: Any) -> Treated:
+    """`outputs` are NaN in a row that has no counterpart, and so is left alone."""
+    return _replaced(now, zone & ~jnp.isnan(outputs[..., :1]), roles, outputs)
+
+
+def _replaced(now: Treated, zone: Cells, roles: Roles, outputs: Outputs) -> Treated:
+    added = jnp.where(zone.any(-1, keepdims=True), outputs, 0)
     now = _scale_weights(now, zone, roles, jnp.zeros((1, 1)))
     return now._replace(added=(*now.added, added))
 
@@ -90,4 +88,5 @@ EFFECTS: dict[str, Any] = {
     "level": _level,
     "scale_weights": _scale_weights,
     "mean": _mean,
+    "patch": _patch,
 }

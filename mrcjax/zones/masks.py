@@ -13,7 +13,7 @@ from mrcjax.errors import InputError
 from mrcjax.zones.anatomy import Anatomy
 from mrcjax.zones.conditions import Condition, Part
 from mrcjax.zones.controls import drawn_spans
-from mrcjax.zones.effects import EFFECTS, Treated
+from mrcjax.zones.effects import EFFECTS, Treated, base_roles
 from mrcjax.zones.operations import Function, Operation, Zero
 from mrcjax.zones.parsing import parse_condition
 from mrcjax.zones.zones import Site
@@ -55,6 +55,7 @@ class Rule(_Indexable):
 
     #: The part's zone, empty in the layers and heads that it leaves alone; or a function's cells.
     table: ZoneTable | Bool[Any, "*layer head row col"]
+    #: A patch has none until a program fills them in: see `Patches`.
     numbers: Float[Any, "*layer head number"]
     effect: str = dataclasses.field(metadata={"static": True})
     size: int = dataclasses.field(metadata={"static": True})
@@ -191,8 +192,8 @@ def zone_mask(
 def score_rules(condition: Any, anatomy: Anatomy) -> ScoreRules | None:
     """A condition's parts that hide no fixed cells, for the network's `rules` argument."""
     rules = Intervention.of(parse_condition(condition, anatomy), anatomy).rules
-    if any(rule.effect == "mean" for rule in rules):
-        raise InputError("The op mean needs data to take its means on: use run_sweep.")
+    for op in {rule.effect for rule in rules} & {"mean", "patch"}:
+        raise InputError(f"The op {op} takes its values from data: use run_sweep.")
     return rules or None
 
 
@@ -232,8 +233,27 @@ def mlp_treatment(
     rules = [rule for mask in masks for rule in mask.rules if rule.site == "mlp"]
     if not rules:
         return None
-    gains = jnp.ones(roles.shape)
-    for rule in rules:
-        is_inside = (roles[..., None] & rule.table[..., 0, :, 0] != 0).any(-1)
-        gains *= jnp.where(is_inside, rule.numbers[..., 0, 0], 1)
-    return lambda output: output * gains.reshape(-1, 1).astype(output.dtype)
+
+    def treat(output: Float[Array, "row width"]) -> Float[Array, "row width"]:
+        for rule in rules:
+            is_inside = (roles[..., None] & rule.table[..., 0, :, 0] != 0).any(-1)
+            by_role = output.reshape(*roles.shape, -1)
+            treated = _mlp_output(rule, by_role, roles).reshape(output.shape)
+            is_kept = ~is_inside.reshape(-1, 1) | jnp.isnan(treated)
+            output = jnp.where(is_kept, output, treated.astype(output.dtype))
+        return output
+
+    return treat
+
+
+def _mlp_output(
+    rule: Rule, output: Float[Array, "*row width"], roles: UInt32[Array, "*row"]
+) -> Float[Array, "..."]:
+    """Gives what a rule would make of every row. A patch has NaN where it has nothing to put in."""
+    if rule.effect == "patch":
+        return rule.numbers
+    numbers = rule.numbers[..., 0, :]
+    if rule.effect == "mean":
+        means = numbers.reshape(*numbers.shape[:-1], -1, output.shape[-1])
+        return (base_roles(roles)[..., None] * means).sum(-2)
+    return output * numbers

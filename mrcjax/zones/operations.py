@@ -95,6 +95,12 @@ class Mean(Operation):
     op, effect, words = "mean", "mean", "mean"
 
 
+class Patch(Operation):
+    """Replaces the cells' part of the head's output by what it is in the counterfactual."""
+
+    op, effect, words = "patch", "patch", "patch"
+
+
 class ScaleWeights(Operation):
     op, effect, key, words = "scale_weights", "scale_weights", "factor", "scale_weights {}"
 
@@ -161,9 +167,9 @@ class Function(Operation):
 
 HIDE = Hide()
 #: By their name under `op`.
-OPERATIONS = {kind.op: kind for kind in (Hide, Zero, Mean, ScaleWeights, ScaleScores)}
+OPERATIONS = {kind.op: kind for kind in (Hide, Zero, Mean, Patch, ScaleWeights, ScaleScores)}
 #: Those that can act on a feed-forward block's output too.
-MLP_EFFECTS = ("scale_weights",)
+MLP_EFFECTS = ("scale_weights", "mean", "patch")
 #: By their key in a conditions file, with the type of that key's value.
 RANKS: dict[str, tuple[type[Operation], Any]] = {"top_k": (TopK, _RANK), "kth": (Kth, _RANK)}
 

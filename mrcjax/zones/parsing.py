@@ -65,6 +65,8 @@ def _parse_function(name: str | None, spec: Mapping[str, Any]) -> Condition:
     for key in spec:
         if key not in ("mask", *_KEYS):
             raise unknown("key of a mask function's condition", key, ("name", "mask", *_KEYS))
+    if spec.get("op") == "patch":
+        raise InputError("A mask function's cells cannot be patched. Name them with spans.")
     found = Condition.of_function("", spec["mask"], _parse_operation(spec), **_parse_where(spec))
     own = getattr(spec["mask"], "__name__", "custom")
     return dataclasses.replace(found, name=name or found.parts[0].name.replace("custom", own, 1))
@@ -89,7 +91,7 @@ def _parse_part(spec: Any) -> Part:
     if part.site == "mlp" and (part.heads or part.at or part.keep):
         raise InputError(f"A feed-forward block has no heads, so {zone.name!r} takes only layers.")
     if part.site == "mlp" and operation.effect not in (None, *MLP_EFFECTS):
-        raise InputError(f"{zone.name!r} can be hidden, zeroed or scaled with scale_weights.")
+        raise InputError(f"{zone.name!r} takes the op hide, zero, mean, patch or scale_weights.")
     return part
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from mrcjax.errors import InputError, check_choice, unknown
 from mrcjax.settings.values import checked, parse_list
 from mrcjax.zones.anatomy import Anatomy
-from mrcjax.zones.conditions import BASELINE, Condition
+from mrcjax.zones.conditions import BASELINE, COUNTERFACTUAL, Condition
 from mrcjax.zones.controls import controls_of
 from mrcjax.zones.operations import OPERATIONS
 from mrcjax.zones.parsing import parse_condition, parse_indices
@@ -66,7 +66,9 @@ def list_conditions(
         specs = [
             {**where, **operation}
             for operation, name in itertools.product(operations, sweeps)
-            for where in _expand(name, anatomy, *chosen, parse_list(zones or ()), window)
+            for where in _expand(
+                name, anatomy, *chosen, _zones(name, anatomy, zones, operation["op"]), window
+            )
         ]
     elif any(choice is not None for choice in (layers, heads, zones)):
         raise InputError("layers, heads and zones narrow a named sweep, not a list of conditions.")
@@ -82,7 +84,8 @@ def list_conditions(
     drawn = [c for each in conditions for c in controls_of(each, anatomy)] if controls else []
     if controls and not drawn:
         raise InputError("controls are for conditions that name heads or a span, and none does.")
-    return _distinct([BASELINE, *conditions, *drawn])
+    unchanged = [BASELINE, COUNTERFACTUAL] if any(e.patches for e in conditions) else [BASELINE]
+    return _distinct([*unchanged, *conditions, *drawn])
 
 
 def _named(name: str) -> _Sweep:
@@ -107,6 +110,19 @@ def _operations(ops: Sequence[str], factor: Any) -> list[dict[str, Any]]:
     ]
 
 
+def _zones(name: str, anatomy: Anatomy, given: Sequence[str] | str | None, op: str) -> list[str]:
+    if chosen := parse_list(given or ()):
+        return chosen
+    usual = SWEEPS[name].causal_zones if anatomy.causal else SWEEPS[name].zones
+    if not (zones := [zone for zone in usual if zone in anatomy.zones]):
+        known = " and ".join(anatomy.zones)
+        raise InputError(f"This model has none of the zones of the sweep {name!r}, only {known}.")
+    # What a patch carries need not pass through attention at all.
+    if op == "patch" and name == "layers":
+        zones.append("mlp:response" if anatomy.causal else "mlp:passage")
+    return zones
+
+
 def _expand(
     name: str,
     anatomy: Anatomy,
@@ -116,11 +132,6 @@ def _expand(
     window: int | None,
 ) -> Iterator[dict[str, Any]]:
     sweep = SWEEPS[name]
-    usual = sweep.causal_zones if anatomy.causal else sweep.zones
-    zones = zones or [zone for zone in usual if zone in anatomy.zones]
-    if not zones:
-        known = " and ".join(anatomy.zones)
-        raise InputError(f"This model has none of the zones of the sweep {name!r}, only {known}.")
     chosen = layers or tuple(range(anatomy.layers))
     each_layer: Sequence[Indices] = [layers]
     if sweep.layers == "each":

@@ -21,6 +21,7 @@ TEMPLATE_ROLES = ~SPECIAL
 EVERY = ~(Role.ANSWER | Role.FIRST)
 #: Where in a layer a condition acts: on its attention, or on its feed-forward block's output.
 Site = Literal["attention", "mlp"]
+_EVERY_ROW = "all→"
 #: `question:distractor`, or with an arrow, as a zone's name has it.
 _SHORT_FORM = re.compile(r"(.+?)(?:→|->|>|:)(.+)")
 
@@ -63,7 +64,7 @@ class Zone:
     def with_span(self, name: str) -> "Zone":
         """Takes a role's name for that of a span, as data may have one called `choices`."""
         zone, role = self, ROLES[name]
-        if self.name not in ZONES and self.rows & role:
+        if self.name not in ZONES and self.rows & role and not self.has_every_row:
             spans = tuple(sorted((*self.row_spans, name)))
             zone = dataclasses.replace(zone, rows=self.rows & ~role, row_spans=spans)
         if self.name not in ZONES and self.cols & role:
@@ -72,13 +73,19 @@ class Zone:
         return zone
 
     def to_json(self) -> Any:
-        return self.name if self.name in ZONES or self.site == "mlp" else self.sides
+        is_named = self.name in ZONES or self.site == "mlp" or self.has_every_row
+        return self.name if is_named else self.sides
+
+    @property
+    def has_every_row(self) -> bool:
+        """Whether it was written as `all:role`, and so names none of its rows."""
+        return self.name.startswith(_EVERY_ROW) and self.rows == EVERY
 
     @property
     def sides(self) -> dict[str, list[str]]:
         """The names of the roles and spans in its rows, and in its columns."""
         return {
-            "rows": _names(self.rows, self.row_spans),
+            "rows": [] if self.has_every_row else _names(self.rows, self.row_spans),
             "cols": _names(self.cols, self.col_spans),
         }
 
@@ -131,7 +138,8 @@ TEMPLATE_ZONES = tuple(name for name, zone in ZONES.items() if zone.cols & TEMPL
 def parse_zone(spec: Any) -> Zone:
     """A built-in zone's name, `{"rows": [roles], "cols": [roles]}`, or `"role+role:role"`.
 
-    A name that is no role is taken for a span's. `"mlp:role"` is the feed-forward block there.
+    A name that is no role is taken for a span's. `"mlp:role"` is the feed-forward block there,
+    and `"all:role"` every row's attention to it.
     """
     if isinstance(spec, str):
         if spec in ZONES:
@@ -141,12 +149,18 @@ def parse_zone(spec: Any) -> Zone:
         left, right = ([name.strip() for name in side.split("+")] for side in sides.groups())
         if left == ["mlp"]:
             return _mlp_zone(*_parse_side(right))
+        if left == ["all"]:
+            return _from_every_row(*_parse_side(right))
         spec = {"rows": left, "cols": right}
     if not isinstance(spec, dict) or set(spec) != {"rows", "cols"}:
         raise InputError(f'A zone is a name or {{"rows": [roles], "cols": [roles]}}, not {spec!r}.')
     rows, cols = _parse_side(spec["rows"]), _parse_side(spec["cols"])
     name = "→".join("+".join(_names(*side)) for side in (rows, cols))
     return Zone(name, rows[0], cols[0], row_spans=rows[1], col_spans=cols[1])
+
+
+def _from_every_row(roles: Role, spans: tuple[str, ...]) -> Zone:
+    return Zone(_EVERY_ROW + "+".join(_names(roles, spans)), EVERY, roles, col_spans=spans)
 
 
 def _mlp_zone(roles: Role, spans: tuple[str, ...]) -> Zone:

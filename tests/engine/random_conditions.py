@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 from hypothesis import strategies as st
 
-from mrcjax.engine.watching import mean_conditions, no_means
+from mrcjax.engine.means import mean_conditions, no_means
 from mrcjax.zones.zones import ROLES
 from tests import tiny
 
@@ -51,6 +51,6 @@ def specs(anatomy, ops):
 
 def give_means(engine):
     """Made up, and the same for any engine with those conditions."""
-    shape = no_means(engine.network).shape
-    for seed, key in enumerate(mean_conditions(engine.tables)):
+    for seed, (key, condition) in enumerate(mean_conditions(engine.tables).items()):
+        shape = no_means(engine.network, condition).shape
         engine.tables.means[key] = np.random.RandomState(seed).randn(*shape).astype(np.float32)

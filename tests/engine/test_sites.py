@@ -67,7 +67,7 @@ def test_a_feed_forward_block_has_one_condition_for_each_layer_of_a_grid(tiny_mo
     _, *conditions = list_conditions("grid", tiny_model.anatomy, zones="mlp:question")
     assert [each.name for each in conditions] == [f"mlp:question layer {at}" for at in range(3)]
     assert [stored_condition(each.to_json()) for each in conditions] == conditions
-    for wrong, cause in (({"heads": [0]}, "has no heads"), ({"top_k": 3}, "can be hidden")):
+    for wrong, cause in (({"heads": [0]}, "has no heads"), ({"top_k": 3}, "takes the op hide")):
         with pytest.raises(InputError, match=cause):
             list_conditions([ZEROED | wrong], tiny_model.anatomy)
     with pytest.raises(InputError, match="does not hide attention"):

@@ -17,6 +17,8 @@ MODELS = {
     "ops": "distilbert/distilbert-base-cased-distilled-squad",
     "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "gpt2": "openai-community/gpt2",
+    "patch": "distilbert/distilbert-base-cased-distilled-squad",
+    "patch-lm": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "choices": "HuggingFaceTB/SmolLM2-135M-Instruct",
 }
 
@@ -35,9 +37,8 @@ def test_the_answer_key_is_met(reference_dir, tmp_path, name):
         (data := tmp_path / "questions.json").write_text(json.dumps(records))
     words = ["--model", MODELS[name], "--data", data, "--out", "run"]
     words += ["--conditions", expected / f"{name}.conditions.json"]
-    tolerance = 0.002
-    if "gold_logprob" in key:
-        tolerance = 0.005
+    tolerance = 0.005 if "gold_logprob" in key else 0.002
+    if "bert" not in MODELS[name]:
         words += ["--prompt", expected / "prompt.txt", "--config.decoding.max_answer_length=12"]
     optimized = os.environ | {"JAX_DISABLE_MOST_OPTIMIZATIONS": "0"}
     subprocess.run(

@@ -57,6 +57,11 @@ class FastEngine(Engine):
             assert isinstance(layout, Causal)
             return layout.answer_logprobs(self.tables.marked(window), answers, tick)
 
+    def show(self, network: Network, windows: Sequence[Window], tick: Tick, watch: Watch) -> None:
+        self.decode(
+            network, windows, np.zeros((len(windows), len(self.conditions)), bool), tick, watch
+        )
+
     def _decode(
         self,
         network: Network,

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Array, Int
@@ -15,6 +15,7 @@ from mrcjax.models.blocks import Block, Stack
 from mrcjax.prompts.windows import Window, has_role, round_up
 from mrcjax.runtime.padding import pad
 from mrcjax.zones.masks import Intervention
+from mrcjax.zones.patches import Patching, has_patch
 
 #: Few lengths, since each is compiled.
 _WATCHED_LENGTHS = 128
@@ -40,6 +41,13 @@ class Buffers:
         heads = stack.blocks[0].shape.heads * stack.blocks[0].shape.head_dim
         x, qkv, outputs = ((tiling.tokens, width) for width in (stack.width, 3 * heads, heads))
         return [x, x, qkv, qkv, outputs, x, qkv, outputs]
+
+
+class Acting(NamedTuple):
+    """What is done to a batch in one layer."""
+
+    interventions: Sequence[Intervention]
+    patching: Patching | None
 
 
 class Packed(Layout):
@@ -70,7 +78,7 @@ class Packed(Layout):
             held.qkv,
         )
         block, rows = self.stack.blocks[layer], self._needed_after(layer, base)
-        trained = self._interventions(np.zeros(1, int), base, layer)
+        trained = self._acting(np.zeros(1, int), base, layer)
         held.outputs = self._attend(held.outputs, block, held.qkv, base, trained)
         held.mixed = self._do(steps.mix, held.mixed, block, held.outputs, rows)
         held.fed = self._do(steps.copy, held.fed, held.mixed, base.all.index, rows)
@@ -95,7 +103,7 @@ class Packed(Layout):
         yield held.branch
         for index, block in list(enumerate(self.stack.blocks))[layer + 1 :]:
             qkv = held.branch_qkv = self._project(held.branch_qkv, index, held.branch, batch, rows)
-            acting = self._interventions(pairs.conditions, batch, index)
+            acting = self._acting(pairs.conditions, batch, index)
             held.branch_outputs = self._attend(held.branch_outputs, block, qkv, batch, acting)
             rows = self._needed_after(index, batch)
             held.branch = self._do(steps.mix, held.branch, block, held.branch_outputs, rows)
@@ -110,11 +118,13 @@ class Packed(Layout):
         is_last = layer == len(self.stack.blocks) - 1
         return batch.rows(has_role(batch.roles, self.readout.rows)) if is_last else batch.all
 
-    def _interventions(
-        self, conditions: Int[np.ndarray, " pair"], batch: Packing, layer: int
-    ) -> list[Intervention]:
+    def _acting(self, conditions: Int[np.ndarray, " pair"], batch: Packing, layer: int) -> Acting:
         filled = np.resize(conditions, self.tiling.windows)
-        return self.engine.interventions_in(layer, filled, batch.windows)
+        interventions = self.engine.interventions_in(layer, filled, batch.windows)
+        if not has_patch(interventions):
+            return Acting(interventions, None)
+        slots = batch.per_token(np.concatenate([self.patch_slots[e] for e in batch.windows]))
+        return Acting(interventions, Patching(self.recorder.patches, layer, slots))
 
     def _leave_baseline(self, index: int, batch: Packing, pairs: Pairs) -> steps.Rows:
         """A batch's first masked layer. Gives the rows that differ from the baseline's."""
@@ -125,7 +135,7 @@ class Packed(Layout):
         source = batch.per_token(starts[batch.owner] + batch.positions)
         pair, head = np.nonzero(pairs.heads)
         size = self.tiling.windows * pairs.heads.shape[1]
-        acting = self._interventions(pairs.conditions, batch, index)
+        acting = self._acting(pairs.conditions, batch, index)
 
         held.branch = self._do(steps.copy, held.branch, held.mixed, source, changed_rows)
         held.branch = self._do(steps.copy, held.branch, held.fed, source, same_rows)
@@ -138,7 +148,7 @@ class Packed(Layout):
             batch.per_token(changed),
             batch.segments(pair, size),
             steps.Amendments(pad(pair, size), pad(head, size), pad(starts[pair], size)),
-            acting,
+            *acting,
         )
         held.branch = self._feed(held.branch, block, changed_rows, batch, acting)
         if index + 1 < len(self.stack.blocks):
@@ -159,10 +169,10 @@ class Packed(Layout):
         block: Block,
         qkv: steps.Projections,
         batch: Packing,
-        acting: Sequence[Intervention],
+        acting: Acting,
     ) -> steps.Outputs:
         roles = batch.padded_roles
-        return self._do(steps.attend, into, block, qkv, roles, batch.each_window, acting)
+        return self._do(steps.attend, into, block, qkv, roles, batch.each_window, *acting)
 
     def _feed(
         self,
@@ -170,11 +180,14 @@ class Packed(Layout):
         block: Block,
         rows: steps.Rows,
         batch: Packing,
-        acting: Sequence[Intervention],
+        acting: Acting,
     ) -> steps.States:
         # All that leave the feed-forward block alone share one program.
-        acting = [each for each in acting if any(rule.site == "mlp" for rule in each.rules)]
-        return self._do(steps.feed, x, block, rows, batch.padded_roles, batch.padded_owners, acting)
+        if not any(rule.site == "mlp" for each in acting.interventions for rule in each.rules):
+            acting = Acting([], None)
+        return self._do(
+            steps.feed, x, block, rows, batch.padded_roles, batch.padded_owners, *acting
+        )
 
     def _read(self, x: steps.States, batch: Packing) -> Readings:
         readout, rows = self.readout, self._needed_after(len(self.stack.blocks) - 1, batch)

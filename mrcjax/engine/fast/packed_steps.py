@@ -18,6 +18,7 @@ from mrcjax.engine.fast.rows import Rows, in_chunks
 from mrcjax.models.blocks import Block
 from mrcjax.readouts.readout import OnePassReadout
 from mrcjax.zones.masks import Intervention, mlp_treatment
+from mrcjax.zones.patches import Patching
 
 States = Float[Array, "token width"]
 Projections = Float[Array, "token 3*width"]
@@ -129,12 +130,16 @@ def feed(
     roles: UInt32[Array, " token"],
     owners: Int[Array, " token"],
     interventions: Sequence[Intervention],
+    patching: Patching | None,
     tiling: Tiling,
 ) -> States:
     """`owners` gives each token's segment, by which the interventions go."""
 
     def compute(at: Array, x: Array) -> Array:
         by_row = [each[_take(owners, at)] for each in interventions]
+        if patching:
+            slots = _take(patching.slots, at)
+            by_row = patching.patches.filled_by_row(by_row, patching.layer, slots)
         return block.feed(_take(x, at), treat=mlp_treatment(by_row, _take(roles, at)))
 
     return _map_rows(compute, into, rows, tiling)
@@ -148,6 +153,7 @@ def attend(
     roles: UInt32[Array, " token"],
     segments: Segments,
     interventions: Sequence[Intervention],
+    patching: Patching | None,
     tiling: Tiling,
 ) -> Outputs:
     """Each of `interventions` holds this layer's tables for every segment."""
@@ -155,6 +161,7 @@ def attend(
 
     def compute(segment: Array, rows: Array, roles: Array) -> Array:
         masks = [intervention[segment] for intervention in interventions]
+        masks = patching.filled(masks, rows) if patching else masks
         by_head = _take(qkv, rows).reshape(len(rows), 3, block.shape.heads, -1)
         return attention(by_head, roles, masks)[0].reshape(len(rows), -1)
 
@@ -174,6 +181,7 @@ def amend(
     segments: Segments,
     amendments: Amendments,
     interventions: Sequence[Intervention],
+    patching: Patching | None,
     tiling: Tiling,
 ) -> States:
     """Recomputes single heads, and adds their change to the baseline's mixed states.
@@ -185,7 +193,8 @@ def amend(
     def compute(segment: Array, rows: Array, roles: Array) -> Array:
         pair, head, start = (array[segment] for array in amendments)
         source = start + jnp.arange(len(rows))
-        masks = [intervention[pair, head][None] for intervention in interventions]
+        masks = [intervention[pair] for intervention in interventions]
+        masks = [e[head][None] for e in (patching.filled(masks, rows) if patching else masks)]
         heads, head_dim = block.shape.heads, block.shape.head_dim
         own = [_take_head(qkv, source, part * heads + head, head_dim) for part in range(3)]
         new, _ = attention.of_head(head)(jnp.stack(own, 1)[:, :, None], roles, masks)

@@ -19,6 +19,7 @@ from mrcjax.models.network import Network
 from mrcjax.prompts.windows import Window
 from mrcjax.runtime.padding import pad
 from mrcjax.zones.masks import Intervention
+from mrcjax.zones.patches import has_patch
 
 
 class Padded(Layout):
@@ -78,7 +79,7 @@ class Padded(Layout):
         ]
         heads = pairs.heads.argmax(1).astype(np.int32) if pairs.heads[0].sum() == 1 else None
         own = [self.base[at] for at in pairs.windows]
-        interventions = self.engine.interventions_in(layer, pairs.conditions, own)
+        interventions = self._acting(layer, pairs, own)
         block, chosen = self.blocks[layer], pairs.windows.astype(np.int32)
         kernel = self._kernel(interventions)
         x, windows = launch(
@@ -86,7 +87,7 @@ class Padded(Layout):
         )
         yield x
         for index in range(layer + 1, len(self.blocks)):
-            interventions = self.engine.interventions_in(index, pairs.conditions, own)
+            interventions = self._acting(index, pairs, own)
             kernel = self._kernel(interventions)
             x = launch(steps.layer, self.blocks[index], x, windows.roles, interventions, kernel)
             yield x
@@ -94,6 +95,13 @@ class Padded(Layout):
 
     def read(self) -> Readings:
         return self.engine.launch(steps.read, self.head, self.x, self.windows, self.readout)
+
+    def _acting(self, layer: int, pairs: Pairs, windows: Sequence[Window]) -> list[Intervention]:
+        interventions = self.engine.interventions_in(layer, pairs.conditions, windows)
+        if not has_patch(interventions):
+            return interventions
+        slots = pad([self.patch_slots[each] for each in windows], (len(windows), self.length))
+        return self.engine.launch(steps.patched, interventions, self.recorder.patches, layer, slots)
 
     def _sizes(self, length: int) -> tuple[int, int]:
         """The windows in a small and in a large batch. Each size has programs of its own."""

@@ -1,6 +1,6 @@
 """The padded layout's programs: whole layers on windows of one length, in static shapes.
 
-Only `leave` gathers, and it takes whole windows. What lies between two products has the
+Only `leave` and `patched` gather, whole windows and rows. What lies between two products has the
 precision's `state_type`.
 """
 
@@ -18,6 +18,7 @@ from mrcjax.models.arithmetic import state_type
 from mrcjax.models.blocks import Block
 from mrcjax.readouts.readout import OnePassReadout
 from mrcjax.zones.masks import Intervention, Sides, mlp_treatment
+from mrcjax.zones.patches import Patches
 
 States = Float[Array, "window token width"]
 Projections = Float[Array, "window token 3 head head_dim"]
@@ -128,6 +129,16 @@ def advance(
         qkv.reshape(*roles.shape, -1),
         outputs.reshape(*roles.shape, -1),
     )
+
+
+@jax.jit
+def patched(
+    interventions: Sequence[Intervention],
+    patches: Patches,
+    layer: Int[Array, ""],
+    slots: Int[Array, "pair token"],
+) -> list[Intervention]:
+    return jax.vmap(patches.filled, (0, None, 0))(interventions, layer, slots)
 
 
 @functools.partial(jax.jit, static_argnames="kernel")

@@ -16,6 +16,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from mrcjax.engine.base import Engine, Projected, Tick, Watch
+from mrcjax.engine.recording import Recorder
 from mrcjax.models.blocks import Stack
 from mrcjax.models.network import Network
 from mrcjax.prompts.windows import Window, has_role
@@ -48,6 +49,8 @@ class Layout(abc.ABC):
     def __init__(self, engine: Engine, network: Network) -> None:
         self.engine, self.network, self.tiling = engine, network, engine.tiling
         self.stack, self.readout = network.stack(), cast(OnePassReadout, engine.readout)
+        #: For the windows under way, where each token's patches lie in the recorder.
+        self.patch_slots: dict[Window, Int[np.ndarray, " token"]] = {}
 
     @staticmethod
     def flops(engine: Engine, stack: Stack, window: Window) -> Float[np.ndarray, " condition"]:
@@ -71,14 +74,49 @@ class Layout(abc.ABC):
         tick: Tick,
         watch: Watch | None,
     ) -> Float[np.ndarray, "window condition field"]:
-        # Only now is anything waited for, so an accelerator has had its work queued all along.
-        baselines, branches = jax.device_get(_traverse(self, windows, wanted, tick, watch))
+        if wanted[:, self.engine.tables.needs_source].any():
+            queued = list(self._with_sources(windows, wanted, tick, watch))
+        else:
+            queued = [_traverse(self, windows, np.arange(len(windows)), wanted, tick, watch)]
         found = np.zeros((*wanted.shape, self.engine.readout.fields), np.float32)
-        for chosen, readings in baselines:
-            found[chosen] = readings[: len(chosen), None]
-        for (chosen, conditions), readings in branches:
-            found[chosen, conditions] = readings[: len(chosen)]
-        return found
+        # Only now is anything waited for, so an accelerator has had its work queued all along.
+        for baselines, branches in jax.device_get(queued):
+            for chosen, readings in baselines:
+                found[chosen] = readings[: len(chosen), None]
+            for (chosen, conditions), readings in branches:
+                found[chosen, conditions] = readings[: len(chosen)]
+        return np.where(wanted[..., None], found, found[:, :1])
+
+    def _with_sources(
+        self,
+        windows: Sequence[Window],
+        wanted: Bool[np.ndarray, "window condition"],
+        tick: Tick,
+        watch: Watch | None,
+    ) -> Iterator[tuple[list[Any], list[Any]]]:
+        """Takes as many windows at a time as there is room for their patches."""
+        tables, recorder = self.engine.tables, self.recorder
+        is_sourced = np.asarray(wanted[:, tables.needs_source].any(1))
+        sources = [each.source or each for each in windows]
+        for group in recorder.groups(is_sourced * [len(each) for each in sources]):
+            sourced = group[is_sourced[group]]
+            recorder.begin(own := [sources[at] for at in sourced])
+            nothing = np.zeros((len(own), wanted.shape[1]), bool)
+            read, _ = _traverse(
+                self, own, np.arange(len(own)), nothing, lambda _: tick(0), recorder
+            )
+            self.patch_slots = {
+                windows[at]: recorder.slots_for(windows[at], place)
+                for place, at in enumerate(sourced)
+            }
+            baselines, branches = _traverse(self, windows, group, wanted, tick, watch)
+            for condition in np.flatnonzero(tables.is_counterfactual):
+                branches += [((sourced[chosen], condition), readings) for chosen, readings in read]
+            yield baselines, branches
+
+    @functools.cached_property
+    def recorder(self) -> Recorder:
+        return Recorder.of_patches(self.engine, self.network)
 
     @abc.abstractmethod
     def batches(self, lengths: Int[np.ndarray, " window"], most_tokens: int) -> Iterator[slice]:
@@ -120,12 +158,19 @@ def _split(
 def _traverse(
     layout: Layout,
     windows: Sequence[Window],
+    among: Int[np.ndarray, " place"],
     wanted: Bool[np.ndarray, "window condition"],
     tick: Tick,
     watch: Watch | None,
 ) -> tuple[list[Any], list[Any]]:
-    """The readings of each batch of the baseline and of pairs, with their places in `wanted`."""
+    """Decodes the windows at the places `among`.
+
+    Gives the readings of each batch of the baseline and of pairs, with their places in `wanted`.
+    """
+    if not len(among):
+        return [], []
     engine, layers = layout.engine, len(layout.stack.blocks)
+    windows, wanted = [windows[at] for at in among], wanted[among]
     reaches = [engine.reach(window) for window in windows]
     first, heads, rows = map(np.stack, zip(*reaches, strict=True))
     first = np.where(wanted, first, layers)
@@ -146,7 +191,7 @@ def _traverse(
             if watch:
                 for part, projections in layout.projections():
                     split = engine.launch(_split, projections, engine.anatomy.heads)
-                    watch(range(layer, layer + 1), chosen[part], Projected(*split))
+                    watch(range(layer, layer + 1), among[chosen[part]], Projected(*split))
             own, conditions = np.nonzero(first[chosen] == layer)
             places, forms = (chosen[own], conditions), engine.tables.forms[conditions]
             starting = Pairs(own, conditions, heads[places], rows[places])
@@ -155,6 +200,6 @@ def _traverse(
                 steps, share = layout.branch(layer, pairs), flops[places].sum() / (layers - layer)
                 for _ in range(layer, layers):
                     report(next(steps), share)
-                branches.append((places, next(steps)))
-        baselines.append((chosen, layout.read()))
+                branches.append(((among[places[0]], places[1]), next(steps)))
+        baselines.append((among[chosen], layout.read()))
     return baselines, branches

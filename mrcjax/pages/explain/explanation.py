@@ -34,6 +34,7 @@ from mrcjax.pages.explain.stretches import passage_parts, prompt_parts
 from mrcjax.pages.report.heatmaps import COLOURS
 from mrcjax.pages.saved_tables import packed_tables
 from mrcjax.pages.templates import page_path, template
+from mrcjax.pages.text_difference import Marked, marked_difference
 from mrcjax.prompts.windows import Role, Window, has_role
 from mrcjax.store.metrics import Target
 from mrcjax.zones.anatomy import Anatomy
@@ -130,6 +131,8 @@ def _render(explained: Explanation) -> str:
         roles={name for name, role in ROLES.items() if has_role(window.roles, role).any()},
         prompt=prompt_parts(window),
         only_hides=answers.op.iloc[1:].eq("hide").all(),
+        grid_action="Patched" if answers.op[in_grid].eq("patch").any() else "Hidden",
+        versions=_versions(window),
         question=question,
         is_question_cut=any(map(str.isalnum, question[read:])),
         question_language=guess_language([question]),
@@ -143,9 +146,19 @@ def _render(explained: Explanation) -> str:
     )
 
 
+def _versions(window: Window) -> dict[str, tuple[Marked, Marked]]:
+    """Gives the texts in which the window and the source of its patches differ."""
+    if window.source is None:
+        return {}
+    own, other = window.example, window.source.example
+    texts = {"question": (own.question, other.question), "passage": (own.passage, other.passage)}
+    return {noun: marked_difference(*both) for noun, both in texts.items() if both[0] != both[1]}
+
+
 def _in_grid(answers: pd.DataFrame) -> "pd.Series[bool]":
-    """Marks the conditions that hide one zone in one layer, if they fill a zone × layer grid."""
-    single = answers.condition == answers.zone + " layer " + answers.layers
+    """Marks the conditions that hide or patch one zone in one layer, if they fill a grid."""
+    names = answers.condition.str.removesuffix(" patch")
+    single = names == answers.zone + " layer " + answers.layers
     single &= answers.layers.str.isdigit()
     chosen = answers[single]
     return single & (len(chosen) == chosen.zone.nunique() * chosen.layers.nunique())

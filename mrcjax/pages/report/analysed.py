@@ -63,9 +63,14 @@ class Analysed:
 
     @functools.cached_property
     def tested(self) -> list[ResultRow]:
-        """The conditions, without the baseline and random controls."""
-        pairs = zip(self.rows[1:], self.group.conditions[1:], strict=True)
-        return [row for row, condition in pairs if not condition.control]
+        """The conditions, without the baseline, the counterfactual and random controls."""
+        pairs = zip(self.rows, self.group.conditions, strict=True)
+        return [row for row, condition in pairs if condition.is_tested]
+
+    @property
+    def counterfactual(self) -> ResultRow | None:
+        """The row of the condition `counterfactual`, which a run has if it patches."""
+        return next((row for row in self.rows[1:] if not row["parts"]), None)
 
     @functools.cached_property
     def curves(self) -> list[list[CurvePoint]]:
@@ -122,7 +127,8 @@ class Analysed:
         counts: dict[tuple[str, ...], int] = {}
         for row, condition in zip(self.rows, self.group.conditions, strict=True):
             counts[condition.spans] = max(counts.get(condition.spans, 0), row["n"])
-        return {spans: count for spans, count in counts.items() if count < counts[()]}
+        whole = self.counterfactual["n"] if self.counterfactual else counts[()]
+        return {spans: count for spans, count in counts.items() if count < whole}
 
     @functools.cached_property
     def is_uneven(self) -> bool:
@@ -159,18 +165,19 @@ def _paper(group: RunGroup) -> str | None:
 
 
 def _searches_heads(results: pd.DataFrame) -> bool:
-    tested = results[1:][results["control_of"][1:].isna()]
+    tested = results[results["control_of"].isna() & (results["op"] != "")]
     return bool((tested["heads"] != "all").sum() >= _MANY_HEADS)
 
 
 def _lead(group: RunGroup, layout: Layout, results: pd.DataFrame) -> Metric:
-    """One head seldom changes an answer, so only the finest metric ranks heads."""
+    """One head seldom changes an answer, so only the finest metric ranks heads, and patches."""
     readout, is_grid = group.readout, layout.of_kind("grid", "each_head")
     if _paper(group) and not is_grid:
         return readout.metrics[0]  # The papers' tables and figures are in EM.
     is_of_heads = is_grid or layout.of_kind("heads") or _searches_heads(results)
     is_known = not math.isnan(results[readout.finest.name].iloc[0])
-    return readout.finest if is_of_heads and is_known else readout.headline
+    is_fine = is_of_heads or any(each.patches for each in group.conditions)
+    return readout.finest if is_fine and is_known else readout.headline
 
 
 def _analyse(index: int, group: RunGroup, ways: Mapping[str, SliceBy]) -> Analysed:

@@ -12,6 +12,7 @@ from mrcjax.pages.report.head_curve import curve_findings
 from mrcjax.pages.report.layout import CUMULATIVE, Spread
 from mrcjax.pages.report.no_answer import no_answer_findings
 from mrcjax.pages.report.open_questions import idle_zones, nothing_clear, what_would_settle
+from mrcjax.pages.report.patch_shares import share_findings
 from mrcjax.pages.report.phrases import (
     UNIONS,
     explained,
@@ -58,6 +59,7 @@ def findings(analysed: Analysed, metric: Metric) -> list[str]:
         return [f"No question has a figure for {metric.label}{cause}."]
     tellers = (
         nothing_clear,
+        share_findings,
         no_answer_findings,
         whole_zone_findings,
         _layers,

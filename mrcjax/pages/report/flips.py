@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,12 +13,13 @@ import pyarrow.compute as pc
 from jaxtyping import Int
 
 from mrcjax.analysis.groups import RunGroup, Sample
-from mrcjax.store.metrics import EM, ReadoutFacts
+from mrcjax.pages.text_difference import Marked, marked_difference
+from mrcjax.store.metrics import EM, Metric, ReadoutFacts
 
 #: The most questions in one list, and the most characters shown of one passage.
 MOST_LISTED = 25
 _MOST_CHARACTERS = 3000
-_BYTES_PER_ANSWER = 70
+_BYTES_PER_ANSWER = 80
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,11 +31,19 @@ class Flips:
     seed: int
     counts: tuple[int, ...]
     #: The first examples of each kind. Examples are in random order, so these are a fair sample.
+    #: The last list, that of the finest metric, has the largest changes.
     examples: tuple[tuple[int, ...], ...]
 
 
 def list_titles(readout: ReadoutFacts) -> list[tuple[str, str]]:
     """Gives each list's name, and what happened to the answers in it."""
+    titles, finest = _coarse_titles(readout), readout.finest
+    if finest != readout.headline:
+        titles.append(("Moved most", f"moved in {finest.label}, the largest change first"))
+    return titles
+
+
+def _coarse_titles(readout: ReadoutFacts) -> list[tuple[str, str]]:
     coarsest, headline = readout.metrics[0], readout.headline
     if coarsest.name != EM.name:
         titles = [("Lower", f"fell in {coarsest.label}"), ("Higher", f"rose in {coarsest.label}")]
@@ -55,14 +65,17 @@ def find_flips(
 ) -> Flips:
     """Takes the seed that has finished most of the condition, the first if several have."""
     seed = int((~np.isnan(sample.probability[:, condition])).sum(-1).argmax())
-    coarse, fine = (
+    coarse, fine, finest = (
         sample.figures[each.name][seed, condition] - sample.figures[each.name][seed, 0]
-        for each in (readout.metrics[0], readout.headline)
+        for each in (readout.metrics[0], readout.headline, readout.finest)
     )
     kinds = coarse < 0, coarse > 0, (coarse == 0) & (np.abs(fine) > 0)
-    found = [np.flatnonzero(kind) for kind in kinds[: len(list_titles(readout))]]
+    found = [np.flatnonzero(kind) for kind in kinds[: len(_coarse_titles(readout))]]
+    if readout.finest != readout.headline:
+        moved = np.flatnonzero(np.abs(finest) > 0)
+        found.append(moved[np.argsort(-np.abs(finest[moved]), kind="stable")])
     if among is not None:
-        found = [np.intersect1d(each, among, assume_unique=True) for each in found]
+        found = [each[np.isin(each, among)] for each in found]
     firsts = tuple(tuple(each[:MOST_LISTED].tolist()) for each in found)
     return Flips(condition, seed, tuple(map(len, found)), firsts)
 
@@ -93,11 +106,27 @@ def listings(group: RunGroup, flips: Mapping[str, Flips], most_bytes: int) -> di
         "listTitles": list_titles(group.readout),
         "passages": list(passages),
         "questions": questions,
+        "pairs": _differences(group, examples["id"][list(questions)]),
         "answers": _answers(group, pairs, examples["id"]),
         "lists": {
             cell: [each.seed, each.condition, each.counts, lists[cell]]
             for cell, each in flips.items()
         },
+    }
+
+
+def _differences(group: RunGroup, ids: pd.Series) -> dict[int, dict[str, tuple[Marked, Marked]]]:
+    """By example, the texts that its counterfactual changes, in both versions."""
+    if ids.empty or not any(each.patches for each in group.conditions):
+        return {}
+    rows = group.examples(ids=ids.tolist()).set_index("id").to_dict("index")
+    return {
+        index: {
+            noun: marked_difference(rows[name][noun], other)
+            for noun in ("question", "passage")
+            if isinstance(other := rows[name].get(f"counterfactual_{noun}"), str)
+        }
+        for index, name in zip(ids.index, ids, strict=True)
     }
 
 
@@ -148,8 +177,8 @@ def _in_turn(flips: Mapping[str, Flips]) -> Iterator[tuple[str, int, int]]:
 def _answers(
     group: RunGroup, pairs: set[tuple[int, int, int]], ids: pd.Series
 ) -> dict[str, dict[int, list[Any]]]:
-    """Gives each pair's answer and headline figure, by "seed condition" and example."""
-    metric = group.readout.headline
+    """Gives each pair's answer, headline and finest figure, by "seed condition" and example."""
+    metrics = group.readout.headline, group.readout.finest
     names = pa.array([condition.name for condition in group.conditions])
     id_of = dict(ids.items())
     found: dict[str, dict[int, list[Any]]] = collections.defaultdict(dict)
@@ -161,11 +190,15 @@ def _answers(
         wanted = np.zeros((len(names), len(indices) + 1), bool)
         wanted[own[:, 0], places] = True
         known = pa.array([id_of[index] for index in indices])
-        for _, table in run.read_pieces(["condition", "id", "answer", metric.name]):
+        for _, table in run.read_pieces(["condition", "id", "answer", *{e.name for e in metrics}]):
             rows = pc.index_in(table["condition"], names).to_numpy()
             cols = pc.index_in(table["id"], known).fill_null(len(indices)).to_numpy()
             hits = np.flatnonzero(wanted[rows, cols])
             for hit, row in zip(hits, table.take(hits).to_pylist(), strict=True):
-                score = row[metric.name] and round(metric.scale * row[metric.name], 3)
-                found[f"{seed} {rows[hit]}"][int(indices[cols[hit]])] = [row["answer"], score]
+                scores = (_shown(row[each.name], each) for each in metrics)
+                found[f"{seed} {rows[hit]}"][int(indices[cols[hit]])] = [row["answer"], *scores]
     return found
+
+
+def _shown(value: float | None, metric: Metric) -> float | None:
+    return round(metric.scale * value, 3) if value is not None and math.isfinite(value) else None

@@ -66,7 +66,7 @@ class Layout:
 
 def lay_out(group: RunGroup) -> Layout:
     layers, heads = group.header.model.layers, group.header.model.heads
-    tested = {row: each for row, each in enumerate(group.conditions) if row and not each.control}
+    tested = {row: each for row, each in enumerate(group.conditions) if each.is_tested}
     single = {row: e.parts[0] for row, e in tested.items() if len(e.parts) == 1 and not e.custom}
     parts = {row: part for row, part in single.items() if not part.keep and len(part.at) < 2}
     several = {each for part in parts.values() if len(each := part.layers or ()) > 1}

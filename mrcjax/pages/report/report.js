@@ -59,7 +59,7 @@ function scope(cell, kind) {
 
 // Lines for what only some runs know.
 function furtherLines(cell) {
-  const percent = (share) => `${number(100 * share, share < 0.01 ? 2 : 1)}%`;
+  const percent = (share) => `${number(100 * share, Math.abs(share) < 0.01 ? 2 : 1)}%`;
   const lines = [];
   if ("abstained" in cell) {
     const best = "best_f1" in cell ? `; F1 ${number(cell.best_f1, 1)} at the best threshold, ${number(cell.best_threshold, 2)}` : "";
@@ -68,6 +68,10 @@ function furtherLines(cell) {
   if ("attention" in cell) {
     const within = "attention_low" in cell ? ` (${percent(cell.attention_low)} to ${percent(cell.attention_high)})` : "";
     lines.push(`Share of attention ${percent(cell.attention)}${within}`);
+  }
+  if ("share" in cell) {
+    const within = "share_low" in cell ? `${percent(cell.share_low)} to ${percent(cell.share_high)}` : "unbounded, since that effect may be zero";
+    lines.push(`Share of the counterfactual's effect ${percent(cell.share)} (${within})`);
   }
   return lines;
 }
@@ -159,7 +163,7 @@ function showTooltip(event) {
     element("p", {}, lead, change),
     element("p", {}, `95% interval ${interval(figure, metric)}`),
     element("p", {}, `${figure.marked ? "Significant" : "Not significant"} after correction · ${scope(cell, key.match(/(un)?answerable$/)?.[0])}`),
-    ...(node.matches("circle") || questionKind ? furtherLines(cell) : []).map((line) => element("p", {}, line)),
+    ...(node.matches("circle") || questionKind || "share" in cell ? furtherLines(cell) : []).map((line) => element("p", {}, line)),
   );
   tooltip.style.left = "0";
   const box = node.getBoundingClientRect();

@@ -36,7 +36,15 @@ function markedPassage(passage, before, after, isSpan) {
   });
 }
 
-function example(group, seed, condition, index) {
+// The texts that a counterfactual changes, each in both versions.
+function bothTexts(pair, language) {
+  const version = (pieces) => element("dd", language, ...pieces.map(([text, differs]) => (differs ? element("mark", { class: "differs" }, text) : text)));
+  const lines = Object.entries(pair ?? {}).flatMap(([noun, [own, other]]) =>
+    [element("dt", {}, noun), version(own), element("dt", {}, "counterfactual"), version(other)]);
+  return lines.length ? element("dl", { class: "versions" }, ...lines) : null;
+}
+
+function example(group, seed, condition, index, isByFinest) {
   const [question, passage, gold] = group.questions[index];
   const [before, after] = [0, condition].map((each) => group.answers[`${seed} ${each}`][index]);
   const language = { lang: group.language, dir: RIGHT_TO_LEFT.has(group.language) ? "rtl" : "auto" };
@@ -44,7 +52,8 @@ function example(group, seed, condition, index) {
     text ? element("bdi", { lang: group.language, class: name }, text) : element("i", {}, "no answer");
   const hasChoices = group.readout === "choices";
   // The list itself says whether an answer is right.
-  const headline = group.headline === "em" ? null : ownMetric(group, placeOf(group.headline));
+  const [name, figure] = isByFinest ? [group.finest, 2] : [group.headline, 1];
+  const headline = name === "em" ? null : ownMetric(group, placeOf(name));
   const line = (label, content, score) => [
     element("dt", {}, label),
     element("dd", {}, ...content),
@@ -56,8 +65,9 @@ function example(group, seed, condition, index) {
     element("h3", language, question),
     element("dl", {},
       ...(group.target === "own" ? [] : line(hasChoices ? "right choice" : "gold", golds, null)),
-      ...line(hasChoices ? "baseline chose" : "baseline", [answer(before[0], "before")], before[1]),
-      ...line(hasChoices ? "condition chose" : "condition", [answer(after[0], "after")], after[1])),
+      ...line(hasChoices ? "baseline chose" : "baseline", [answer(before[0], "before")], before[figure]),
+      ...line(hasChoices ? "condition chose" : "condition", [answer(after[0], "after")], after[figure])),
+    bothTexts(group.pairs[index], language),
     element("p", { ...language, class: "passage" }, ...marked));
 }
 
@@ -72,12 +82,21 @@ function listNote(cell, kind) {
   return `${sentences.join(". ")}.`;
 }
 
+// The place of the list that goes by the finest metric, if there is one.
+const finestList = (group) => (group.finest === group.headline ? -1 : group.listTitles.length - 1);
+
+// Answers seldom flip where the log-probability is what is looked at.
+function openingList({ group, id }) {
+  const isFine = !data.metrics[chosenMetric].is_share && finestList(group) >= 0;
+  return isFine ? finestList(group) : Math.max(group.lists[id][2].findIndex(Boolean), 0);
+}
+
 function showList(cell, kind) {
   const [seed, condition, , lists] = cell.group.lists[cell.id];
   drawer.querySelectorAll(".switch button").forEach((button, at) => button.setAttribute("aria-pressed", at === kind));
   drawer.querySelector(".list").replaceChildren(
     element("p", { class: "cut" }, listNote(cell, kind)),
-    ...lists[kind].map((index) => example(cell.group, seed, condition, index)),
+    ...lists[kind].map((index) => example(cell.group, seed, condition, index, kind === finestList(cell.group))),
   );
   for (const passage of drawer.querySelectorAll(".passage")) {
     passage.scrollTop = (passage.querySelector("mark")?.offsetTop ?? 0) - passage.clientHeight / 3;
@@ -135,7 +154,7 @@ function showCell(id) {
     ...questionTabs(cell),
   );
   nodesOf(id).forEach((node) => node.classList.add("chosen"));
-  if (!cell.minus) showList(cell, Math.max(cell.group.lists[id][2].findIndex(Boolean), 0));
+  if (!cell.minus) showList(cell, openingList(cell));
   drawer.scrollTop = 0;
   drawer.focus({ preventScroll: true });
 }

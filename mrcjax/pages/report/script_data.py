@@ -22,7 +22,7 @@ _LISTING_BYTES = 6_000_000
 #: Told of a cell where they are known.
 _FURTHER = (
     *("n_answerable", "n_unanswerable", "abstained", "best_f1", "best_threshold"),
-    *("attention", "attention_low", "attention_high"),
+    *("attention", "attention_low", "attention_high", "share", "share_low", "share_high"),
 )
 
 
@@ -84,6 +84,8 @@ def _group_data(
         "labels": {metric.name: metric.label for metric in analysed.metrics},
         "lead": analysed.lead.name,
         "headline": analysed.readout.headline.name,
+        "finest": analysed.readout.finest.name,
+        "reverse": analysed.readout.reverse,
         "readout": analysed.readout.name,
         "target": analysed.readout.target,
         "ranked": ranked_places(analysed),

@@ -84,8 +84,7 @@ def rows_by_slice(
 ) -> tuple[list[int], list[int]]:
     """Gives the rows of `spread_by_slice`, and of the conditions listed beside or instead."""
     spread = spread_by_slice(layout)
-    listed = (
-        results.iloc[layout.others] if spread else results[1:][results["control_of"][1:].isna()]
-    )
+    is_tested = results["control_of"].isna() & (results["op"] != "")
+    listed = results.iloc[layout.others] if spread else results[is_tested]
     largest = listed[f"{metric.name}_delta"].abs().nlargest(_MOST_CONDITIONS_DRAWN)
     return list(spread.rows.values()) if spread else [], sorted(largest.index)

@@ -8,6 +8,7 @@ from mrcjax.pages.report.against_controls import controls_table
 from mrcjax.pages.report.analysed import Analysed, metrics_of
 from mrcjax.pages.report.head_curve import curve_table
 from mrcjax.pages.report.no_answer import no_answer_table, split_entries
+from mrcjax.pages.report.patch_shares import shares_table
 from mrcjax.pages.report.shared_columns import QUESTIONS, count_entries, score_entries
 from mrcjax.pages.report.trained import Ablation
 from mrcjax.pages.report.under_operations import operations_table
@@ -25,7 +26,7 @@ _BIDAF_NOTE = (
 def tables(analysed: Sequence[Analysed], ablations: Sequence[Ablation]) -> list[Table]:
     found = [_trained(ablations), _slices(analysed)]
     builders = zone_table, no_answer_table, operations_table, controls_table, _correlations, _others
-    for build in (curve_table, *builders, _joint):
+    for build in (curve_table, shares_table, *builders, _joint):
         for metric in metrics_of(analysed):
             if not kind_of(metric):
                 table = build([each for each in analysed if each.own(metric)], metric)

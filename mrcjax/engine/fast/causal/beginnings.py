@@ -29,11 +29,15 @@ class Beginnings(NamedTuple):
     @classmethod
     def of(cls, engine: Engine, window: Window) -> "Beginnings":
         is_function, layers = engine.tables.calls_function, engine.reach(window).layer
-        rows = engine.finder.first_rows(engine.tables.marked(window).roles)
+        rows = engine.finder.first_rows(engine.tables.marked(window))
         changes = is_function | (layers < engine.anatomy.layers)
         is_whole = is_function | (np.arange(len(rows)) == 0)
         rows = rows.clip(max=window.prompt_length - 1)
         return cls(np.where(is_whole, 0, layers), np.where(is_whole, 0, rows), changes, is_function)
+
+    def idle(self) -> "Beginnings":
+        """Those of a source, on which no condition acts."""
+        return self._replace(changes=np.zeros_like(self.changes))
 
     @property
     def first_changed(self) -> int | None:

@@ -27,7 +27,7 @@ class Causal:
     takes_functions = True
 
     def __init__(self, engine: Engine, network: Network) -> None:
-        self._network, self._prefill = network, Prefill(engine, network)
+        self._engine, self._network, self._prefill = engine, network, Prefill(engine, network)
         self._readout = cast(CausalReadout, engine.readout)
 
     @staticmethod
@@ -41,12 +41,16 @@ class Causal:
         tick: Tick,
         watch: Watch | None,
     ) -> Float[np.ndarray, "window condition field"]:
+        count, tables = len(windows), self._engine.tables
+        sourced = set(np.flatnonzero(wanted[:, tables.needs_source].any(1)).tolist())
+        if sourced:
+            wanted = np.vstack([wanted, np.zeros_like(wanted)])
         found = Completions(
             logprobs=np.full((*wanted.shape, self._readout.most_continuations), np.nan),
             scores=np.zeros(wanted.shape),
             tokens=np.full((*wanted.shape, self._readout.new_tokens), -1),
         )
-        for baselines in self._prefill.batches(windows, tick, watch):
+        for baselines in self._prefill.batches(windows, tick, watch, sourced):
             if not wanted.any():  # a watcher alone needs no answers
                 continue
             cache = self._prefill.cache
@@ -56,7 +60,10 @@ class Causal:
             kinds = cache.treatments.kinds[pairs.conditions]
             for kind in np.unique(kinds):
                 answering.answer_pairs(pairs.at(kinds == kind))
-        return self._readout.readings(found)
+        readings = self._readout.readings(found)
+        places, conditions = np.nonzero(wanted & tables.is_counterfactual)
+        readings[places, conditions] = readings[count + places, 0]
+        return readings[:count]
 
     def answer_logprobs(
         self, window: Window, answers: Sequence[Int[np.ndarray, " token"]], tick: Tick

@@ -12,12 +12,13 @@ from mrcjax.engine.fast.causal.speculation import GreedyAnswer
 from mrcjax.engine.fast.causal.token_tree import TokenTree
 from mrcjax.engine.fast.causal.tokens import Slots, Tokens, counting
 from mrcjax.prompts.windows import Role, Window
+from mrcjax.runtime.padding import pad
 
 
 @dataclasses.dataclass(eq=False)
 class Baseline:
     window: Window
-    #: Among the windows of `Engine.decode`.
+    #: Among the windows of `Engine.decode`. Their sources are counted on, in the same order.
     window_index: int
     beginnings: Beginnings
     flops: Float[np.ndarray, " condition"]
@@ -26,10 +27,12 @@ class Baseline:
     tree: TokenTree
     #: Those of the prompt, and then of the tree's nodes after the first.
     slots: Slots
-    #: The prompt's first tokens are the template's, which are computed already.
+    #: So many of the prompt's first tokens are the template's, or another baseline's.
     computed: int
     #: For the tokens that it generates.
     spare_slots: Slots
+    #: Of the prompt's tokens, in `Patches`.
+    patch_slots: Slots = dataclasses.field(default_factory=lambda: np.zeros(0, np.int32))
 
     def tokens(self) -> Tokens:
         window, tree, length = self.window, self.tree, self.window.prompt_length
@@ -43,6 +46,7 @@ class Baseline:
             chooses=places >= length - 1,
             earlier=places,
             followers=np.concatenate([len(places) - places[:length], tree.sizes[1:]]),
+            patch_slots=pad(self.patch_slots[:length], len(places)),
         )
 
     def take_answer_as_draft(self) -> None:
@@ -142,6 +146,7 @@ class Baselines:
             # No baseline has computed what a pair generates, so that starts in layer 0.
             first_layers=own.first_layers * is_forced,
             followers=lengths.repeat(lengths) - own.earlier,
+            patch_slots=own.patch_slots * is_forced,
         )
 
     def _copies(

@@ -3,8 +3,8 @@
 import collections
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
-from typing import cast
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple, cast
 
 import numpy as np
 from jaxtyping import Int
@@ -15,13 +15,30 @@ from mrcjax.engine.fast.causal.kv_cache import KVCache, Room, Watched
 from mrcjax.engine.fast.causal.pairs import Baseline, Baselines
 from mrcjax.engine.fast.causal.speculation import GreedyAnswer, PromptLookup
 from mrcjax.engine.fast.causal.token_tree import TokenTree
-from mrcjax.engine.fast.causal.tokens import FreeSlots, Tokens
+from mrcjax.engine.fast.causal.tokens import FreeSlots, Slots, Tokens
+from mrcjax.engine.recording import Recorder, first_source_row
 from mrcjax.models.network import Network
+from mrcjax.prompts.counterparts import first_difference
 from mrcjax.prompts.windows import Role, Window, round_up
 from mrcjax.readouts.causal import CausalReadout
 
 #: Below so many tokens, a smaller step between sizes of cache saves nothing.
 _LEAST_STEP = 128
+
+
+class _Plan(NamedTuple):
+    """A window, with what decides the slots that it needs."""
+
+    window: Window
+    place: int
+    beginnings: Beginnings
+    #: Only where that is to be computed too. Its rows from the first recorded one give patches.
+    source: Window | None = None
+    first_recorded: int = 0
+
+    @property
+    def recorded_rows(self) -> int:
+        return self.source.prompt_length - self.first_recorded if self.source else 0
 
 
 class Prefill:
@@ -35,36 +52,65 @@ class Prefill:
         self._template = np.zeros(0, np.int32)
 
     def batches(
-        self, windows: Sequence[Window], tick: Tick, watch: Watch | None = None
+        self,
+        windows: Sequence[Window],
+        tick: Tick,
+        watch: Watch | None = None,
+        sourced: Collection[int] = (),
     ) -> Iterator[Baselines]:
-        """Computes the prompts and continuations of as many baselines at a time as have room."""
-        beginnings = [Beginnings.of(self._engine, each) for each in windows]
-        self._allocate(windows, beginnings, tick)
-        waiting = collections.deque(np.argsort(list(map(len, windows)), kind="stable").tolist())
+        """Computes the prompts and continuations of as many baselines at a time as have room.
+
+        The windows at the places `sourced` each bring their source, whose patches are recorded.
+        """
+        plans = [self._plan(each, at, at in sourced) for at, each in enumerate(windows)]
+        self._allocate(plans, tick)
+        waiting = collections.deque(sorted(plans, key=lambda each: len(each.window)))
         while waiting:
-            baselines = Baselines(list(self._admit(windows, beginnings, waiting, watch)))
+            free = FreeSlots(self.cache.room.for_baselines[len(self._template) :])
+            admitted = list(self._admit(waiting, free, watch))
+            members = [baseline for _, baseline in admitted]
+            watches = [(watch, each.window_index) for each in members]
+            if with_source := [(plan, own) for plan, own in admitted if plan.source]:
+                members += self._sources(with_source, free, len(windows))
+                watches += [(self._recorder, place) for place in range(len(with_source))]
+            baselines = Baselines(members)
             watched = [
                 Watched(
                     places=range(start, start + each.window.prompt_length),
-                    first_row=watch.first_row(each.window_index),
-                    show=functools.partial(_show, watch, each.window_index),
+                    first_row=own.first_row(place),
+                    show=functools.partial(_show, own, place),
                 )
-                for each, start in zip(baselines.members, baselines.starts, strict=True)
-                if watch
+                for each, start, (own, place) in zip(
+                    members, baselines.starts, watches, strict=True
+                )
+                if own
             ]
-            flops = sum(each.flops[0] for each in baselines.members)
+            flops = sum(each.flops[0] for _, each in admitted)
             treatment = self.cache.treatments.of_baselines
             self.cache.compute([baselines.to_prefill()], treatment, flops, tick, watched)
+            self.cache.treatments.patches = self._recorder.patches if with_source else None
             yield baselines
 
-    def _allocate(
-        self, windows: Sequence[Window], beginnings: Sequence[Beginnings], tick: Tick
-    ) -> None:
+    @functools.cached_property
+    def _recorder(self) -> Recorder:
+        return Recorder.of_patches(self._engine, self._network)
+
+    def _plan(self, window: Window, place: int, is_sourced: bool) -> _Plan:
+        beginnings = Beginnings.of(self._engine, window)
+        if not is_sourced:
+            return _Plan(window, place, beginnings)
+        patching = beginnings.changes & self._engine.tables.patches
+        first_row = beginnings.rows[patching].min(initial=window.prompt_length - 1)
+        return _Plan(window, place, beginnings, window.source, first_source_row(window, first_row))
+
+    def _allocate(self, plans: Sequence[_Plan], tick: Tick) -> None:
         """Each size of cache has programs of its own, so sizes grow in steps, and never shrink."""
         tokens = max(self._engine.tiling.tokens, _LEAST_STEP)
-        kept, baselines, pairs = np.max(list(map(self._room_for, windows, beginnings)), 0).tolist()
+        kept, baselines, pairs = np.max(list(map(self._room_for, plans)), 0).tolist()
+        if recorded := max(each.recorded_rows for each in plans):
+            self._recorder.reserve(recorded)
         # A window may share nothing with the cache's template, be it the old one or a new one.
-        template = _template_prefix(windows[0])
+        template = _template_prefix(first := plans[0].window)
         needs = kept, baselines + max(len(template), len(self._template)), pairs
         room = Room(*map(round_up, needs, (tokens // 16, tokens // 4, tokens)))
         if hasattr(self, "cache"):
@@ -78,7 +124,7 @@ class Prefill:
             first_tokens = Tokens.blank(count)._replace(
                 ids=self._template,
                 positions=places,
-                roles=windows[0].roles[:count],
+                roles=first.roles[:count],
                 slots=room.for_baselines.start + places,
                 is_new=np.ones(count, bool),
                 earlier=places,
@@ -86,57 +132,82 @@ class Prefill:
             )
             self.cache.compute([first_tokens], self.cache.treatments.of_baselines, 0, tick)
 
-    def _room_for(self, window: Window, beginnings: Beginnings) -> Room:
-        """Gives the slots that its baseline needs, and those of any one of its pairs."""
-        length, new_tokens = window.prompt_length, self._readout.new_tokens
-        answers = new_tokens + sum(map(len, window.continuations))
-        first_kept, first_row = beginnings.first_kept, beginnings.first_changed
+    def _room_for(self, plan: _Plan) -> Room:
+        """Gives the slots that its baseline and its source need, and those of any one pair."""
+        length, new_tokens = plan.window.prompt_length, self._readout.new_tokens
+        answers = new_tokens + sum(map(len, plan.window.continuations))
+        first_kept, first_row = plan.beginnings.first_kept, plan.beginnings.first_changed
         return Room(
             kept=1 if first_kept is None else length - first_kept + answers,
-            baselines=length + answers,
+            baselines=length
+            + answers
+            + (plan.source.prompt_length + answers if plan.source else 0),
             pairs=0 if first_row is None else length - first_row + answers + new_tokens,
         )
 
+    def _count(self, window: Window) -> int:
+        """Counts the tokens of a prompt, of its tree, and of the longest answer."""
+        nodes = len(TokenTree((), window.continuations))
+        return window.prompt_length + nodes - 1 + self._readout.new_tokens
+
     def _admit(
-        self,
-        windows: Sequence[Window],
-        beginnings: Sequence[Beginnings],
-        waiting: collections.deque[int],
-        watch: Watch | None,
-    ) -> Iterator[Baseline]:
+        self, waiting: collections.deque[_Plan], free: FreeSlots, watch: Watch | None
+    ) -> Iterator[tuple[_Plan, Baseline]]:
         """Gives slots to the next windows that wait, until the cache is full."""
         for_kept, for_others = self.cache.room.for_kept, self.cache.room.for_baselines
         # All of a baseline's tokens count here, since each takes a place in the batch.
-        used = len(self._template)
-        kept, others = FreeSlots(for_kept), FreeSlots(for_others[used:])
+        used, recorded, kept = len(self._template), 0, FreeSlots(for_kept)
         while waiting:
-            place, window = waiting[0], windows[waiting[0]]
-            tree = TokenTree((), window.continuations)
-            forced = window.prompt_length + len(tree) - 1
-            count, first_kept = forced + self._readout.new_tokens, beginnings[place].first_kept
-            first_kept = count if first_kept is None else first_kept
-            if used + count > len(for_others) or count - first_kept > len(kept):
+            plan, count = waiting[0], self._count(window := waiting[0].window)
+            first_kept = count if plan.beginnings.first_kept is None else plan.beginnings.first_kept
+            places = count + (self._count(plan.source) if plan.source else 0)
+            recorded += plan.recorded_rows
+            is_full = used + places > len(for_others) or count - first_kept > len(kept)
+            if is_full or (plan.source and recorded > self._recorder.room):
                 assert used > len(self._template), "`_room_for` leaves room for any one baseline"
                 return
             # Of the template's tokens, neither the states nor the queries are at hand.
             same = map(np.equal, self._template, _template_prefix(window))
             shared = min(len(list(itertools.takewhile(bool, same))), first_kept)
-            shared = min(shared, watch.first_row(place)) if watch else shared
-            own = others.take(first_kept - shared), kept.take(count - first_kept)
+            shared = min(shared, watch.first_row(plan.place)) if watch else shared
+            own = free.take(first_kept - shared), kept.take(count - first_kept)
             slots = np.concatenate([for_others.start + np.arange(shared), *own])
-            yield Baseline(
-                window=window,
-                window_index=place,
-                beginnings=beginnings[place],
-                flops=beginnings[place].flops(self._engine, window),
-                answer=GreedyAnswer(self._readout, PromptLookup(window)),
-                tree=tree,
-                slots=slots[:forced],
-                computed=shared,
-                spare_slots=slots[forced:],
-            )
+            yield plan, self._baseline(window, plan.place, plan.beginnings, slots, shared)
             waiting.popleft()
-            used += count
+            used += places
+
+    def _sources(
+        self, admitted: Sequence[tuple[_Plan, Baseline]], free: FreeSlots, count: int
+    ) -> list[Baseline]:
+        """A source shares its window's slots as far as the two are the same."""
+        sources = [cast(Window, plan.source) for plan, _ in admitted]
+        self._recorder.begin(sources, [plan.first_recorded for plan, _ in admitted])
+        found = []
+        for at, ((plan, own), source) in enumerate(zip(admitted, sources, strict=True)):
+            own.patch_slots = self._recorder.slots_for(plan.window, at)
+            differs = first_difference(plan.window)
+            shared = plan.first_recorded if differs is None else min(differs, plan.first_recorded)
+            rest = free.take(self._count(source) - shared)
+            slots = np.concatenate([own.slots[:shared], rest])
+            idle = plan.beginnings.idle()
+            found.append(self._baseline(source, count + plan.place, idle, slots, shared))
+        return found
+
+    def _baseline(
+        self, window: Window, index: int, beginnings: Beginnings, slots: Slots, computed: int
+    ) -> Baseline:
+        forced = len(slots) - self._readout.new_tokens
+        return Baseline(
+            window=window,
+            window_index=index,
+            beginnings=beginnings,
+            flops=beginnings.flops(self._engine, window),
+            answer=GreedyAnswer(self._readout, PromptLookup(window)),
+            tree=TokenTree((), window.continuations),
+            slots=slots[:forced],
+            computed=computed,
+            spare_slots=slots[forced:],
+        )
 
 
 def _show(watch: Watch, place: int, layers: range, projected: Projected) -> None:

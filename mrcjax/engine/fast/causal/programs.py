@@ -20,6 +20,7 @@ from mrcjax.engine.fast.padded_steps import Flat
 from mrcjax.engine.fast.rows import Rows, in_chunks
 from mrcjax.engine.fused import Kernel
 from mrcjax.zones.masks import Intervention, Mask, mlp_treatment
+from mrcjax.zones.patches import Patches
 
 #: A CPU goes through the vocabulary in stretches whose logits stay in its cache.
 _TOKENS_AT_ONCE = 1024
@@ -58,9 +59,12 @@ class Treatment(NamedTuple):
     #: Each leads with `[entry, layer]`.
     masks: Sequence[Intervention | Mask]
     acts: Bool[Any, "entry layer"]
+    patches: Patches | None = None
 
     def in_layer(self, layer: Array) -> "Treatment":
-        return jax.tree.map(lambda array: jnp.take(array, layer, 1, mode="clip"), self)
+        own = self.masks, self.acts
+        masks, acts = jax.tree.map(lambda array: jnp.take(array, layer, 1, mode="clip"), own)
+        return Treatment(masks, acts, self.patches)
 
 
 class Active(NamedTuple):
@@ -167,6 +171,8 @@ def attend(
                 attention=module.attention(),
                 columns=Columns(tokens, active.present, active.numbers, read),
                 masks=masks,
+                patches=treatment.patches,
+                layer=layer,
                 width=sizes.width,
                 kernel=sizes.kernel,
             )
@@ -212,7 +218,10 @@ def feed(
     def step(places: Places, states: Array) -> Array:
         own = tokens.take(places)
         outputs = _take(buffers.heads, places).reshape(len(places), module.shape.heads, -1)
-        treat = mlp_treatment(jax.tree.map(lambda each: _take(each, own.entries), masks), own.roles)
+        by_row = jax.tree.map(lambda each: _take(each, own.entries), masks)
+        if treatment and treatment.patches:
+            by_row = treatment.patches.filled_by_row(by_row, layer, own.patch_slots)
+        treat = mlp_treatment(by_row, own.roles)
         fed = module.feed(module.mix(_take(states, places), outputs), treat=treat)
         return states.at[places].set(fed, mode="drop")
 

@@ -19,6 +19,7 @@ from mrcjax.models.arithmetic import computed_once, log_totals
 from mrcjax.models.attention import Attention, Maps, Outputs
 from mrcjax.zones.effects import Treated
 from mrcjax.zones.masks import VERY_LOW, Intervention, Mask, Sides, apply_masks
+from mrcjax.zones.patches import Patches
 
 Places = Int[Array, " token"]
 #: With grouped queries, several heads share a key and a value. Those lie side by side.
@@ -81,6 +82,8 @@ def attend_tile(
     attention: Attention,
     columns: Columns,
     masks: Sequence[Intervention | Mask],
+    patches: Patches | None,
+    layer: Array,
     width: int,
     kernel: Kernel | None,
 ) -> Outputs:
@@ -97,7 +100,13 @@ def attend_tile(
         absent = computed_once(absent | ~_sees(rows, row_places, cols, col_places))
         sides = Sides(rows.roles, cols.roles, row_places[:, None] == col_places)
         own = [_of_rows(mask, rows, cols) for mask in masks]
-        treated = _treated(scores, absent[None], sides, own)
+        if not own or any(mask.ranks for mask in own):  # then the tile is one pair's
+            own = [mask[0] for mask in own]
+            own = patches.filled(own, layer, rows.patch_slots) if patches else own
+            treated = apply_masks(scores, absent[None], sides, own)
+        else:
+            own = patches.filled_by_row(own, layer, rows.patch_slots) if patches else own
+            treated = _row_by_row(scores, absent[None], sides, own)
         if kernel and attention.is_dot_product:
             # Only the hidden cells are used, so those scores are never computed.
             given = query[:, None], cached.swapaxes(1, 2), treated.hidden, attention.precision
@@ -135,12 +144,9 @@ def _of_rows(mask: Intervention | Mask, rows: Tokens, cols: Tokens) -> Intervent
     return jax.tree.map(of_array, mask)
 
 
-def _treated(
+def _row_by_row(
     scores: Maps, absent: Array, sides: Sides, by_row: Sequence[Intervention | Mask]
 ) -> Treated:
-    if not by_row or any(mask.ranks for mask in by_row):  # then the tile is one pair's
-        return apply_masks(scores, absent, sides, [mask[0] for mask in by_row])
-
     def one_row(
         scores: Array, absent: Array, role: Array, itself: Array, masks: Sequence
     ) -> Treated:

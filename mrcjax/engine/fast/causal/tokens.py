@@ -35,6 +35,8 @@ class Tokens(NamedTuple):
     followers: Int[Any, "*token"]
     #: Which of the batch's masks acts on it.
     entries: Int[Any, "*token"]
+    #: Where its counterpart lies in `Patches`.
+    patch_slots: Int[Any, "*token"]
 
     @classmethod
     def blank(cls, count: int) -> "Tokens":

@@ -14,6 +14,7 @@ from mrcjax.engine.functions import function_mask
 from mrcjax.prompts.windows import Window
 from mrcjax.runtime.padding import pad
 from mrcjax.zones.masks import Intervention, Mask
+from mrcjax.zones.patches import Patches
 
 #: A batch has at most so many pairs whose masks are made for their example.
 _MOST_PAIRS = 128
@@ -39,6 +40,8 @@ class Treatments:
         self._varies = tables.draws_heads | tables.brings_data | has_mean | self._is_function
         #: Conditions of one kind may share a batch.
         self.kinds = 2 * tables.forms + self._varies
+        #: Those of the baselines that now lie in the cache.
+        self.patches: Patches | None = None
         self._resident: dict[int, Treatment] = {}
         self.of_baselines = put(Treatment(self._trained, self._trained_acts[None]))
         #: Those of the last batch alone, since each may be a map for every head.
@@ -63,13 +66,14 @@ class Treatments:
         tables, conditions, first = self._tables, pairs.conditions, pairs.conditions[0]
         if not first:
             return self.of_baselines, conditions
+        patches = self.patches if tables.patches[first] else None
         if not self._varies[first]:
             form = tables.forms[first]
             if form not in self._resident:
                 acts = tables.acts[tables.forms == form] | self._trained_acts
                 masks = [*self._trained, tables.stacks[form]]
                 self._resident[form] = self._put(Treatment(masks, acts))
-            return self._resident[form], tables.places[conditions]
+            return self._resident[form]._replace(patches=patches), tables.places[conditions]
         own, longest = [windows[at] for at in pairs.owners], max(map(len, windows))
         count = self.most_pairs(first, longest)
         assert count
@@ -86,7 +90,7 @@ class Treatments:
                 mask = pad([_padded(each[layer], length) for each in masks], count)
             else:
                 mask = tables.in_layer(layer, filled, own)
-            return Treatment([*self._trained, mask[:, None]], acts[:, None])
+            return Treatment([*self._trained, mask[:, None]], acts[:, None], patches)
 
         return in_layer, np.arange(len(conditions))
 
