@@ -14,7 +14,14 @@ from mrcjax.engine.pool import DevicePool
 from mrcjax.engine.task import Task
 from mrcjax.zones.sweeps import list_conditions
 
-_OPERATIONS = {"hide": None, "zero": None, "mean": None, "scale_weights": 0.5, "scale_scores": 2}
+_OPERATIONS = {
+    "hide": None,
+    "zero": None,
+    "mean": None,
+    "patch": None,
+    "scale_weights": 0.5,
+    "scale_scores": 2,
+}
 _TURNS = 2
 
 
@@ -25,8 +32,8 @@ def main() -> None:
     parser.add_argument("--limit", type=int, default=2, help="questions")
     options = parser.parse_args()
     model, data = mrcjax.load_model(options.model), mrcjax.load_data(options.data)
-    task = Task.of(model, data, mrcjax.Windowing(), mrcjax.Decoding())
-    windows = task.windows(data.sample(options.limit, 0))
+    task = Task.of(model, data, mrcjax.Windowing(), mrcjax.Decoding(), counterfactual="question")
+    windows = list(map(task.paired, task.windows(task.data.sample(options.limit, 0))))
     zone, on_span = "r2p", "response:answer_sentence"
     if not model.template:
         zone, on_span = "p2", "passage:answer_sentence"

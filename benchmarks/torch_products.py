@@ -1,6 +1,9 @@
 """PyTorch's two float32 matrix products on a CPU, so that a peer can have the faster."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
+from unittest import mock
 
 import torch
 from torch.nn import functional
@@ -71,3 +74,20 @@ def move_to_onednn(model: torch.nn.Module) -> None:
     for name, module in list(model.named_modules()):
         if isinstance(module, torch.nn.Linear):
             model.set_submodule(name, OneDnnLinear(module.weight, module.bias))
+
+
+@contextlib.contextmanager
+def all_products_on_onednn() -> Iterator[None]:
+    """For a library that wraps a model's layers, so that they cannot be swapped."""
+    packed: dict[int, OneDnnLinear] = {}
+
+    def linear(states: torch.Tensor, weight: torch.Tensor, bias: Any = None) -> torch.Tensor:
+        if weight.data_ptr() not in packed:
+            packed[weight.data_ptr()] = OneDnnLinear(weight.contiguous(), bias)
+        return packed[weight.data_ptr()](states)
+
+    with (
+        mock.patch.object(functional, "linear", linear),
+        mock.patch.object(torch, "addmm", lambda bias, x, weight: linear(x, weight.T, bias)),
+    ):
+        yield
