@@ -11,7 +11,7 @@ from launch.console import say
 from mrcjax.config.fields import VERBS
 
 USER_FAULT = 2
-VERBS_WITH_A_RUN_FOLDER = ("sweep", "confirm", "train", "study", "prune")
+VERBS_WITH_A_RUN_FOLDER = ("sweep", "attribute", "confirm", "train", "study", "prune")
 
 
 def refuse(message: str) -> NoReturn:

@@ -9,6 +9,7 @@ from typing import Any
 
 __version__ = "0.2.0"
 _PUBLIC = {
+    "Attribution": "pages.attribution.attribution",
     "BiDAF": "settings.sections",
     "Confirmed": "jobs.confirming",
     "Dataset": "data.examples",
@@ -27,6 +28,7 @@ _PUBLIC = {
     "Sweep": "jobs.sweeping",
     "Window": "prompts.windows",
     "Windowing": "settings.sections",
+    "attribute": "jobs.attributing",
     "check_devices": "check.trials",
     "confirm": "jobs.confirming",
     "default_config": "config.config_file",

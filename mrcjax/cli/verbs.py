@@ -31,7 +31,7 @@ _log = logging.getLogger(__name__)
 DEFAULT_MODEL = "distilbert/distilbert-base-cased-distilled-squad"
 #: A verb that ignores one of these cannot seem to obey it. Scripts share them between verbs.
 _HARMLESS_IF_IGNORED = re.compile(
-    r"(effort|loop|hosts|bidaf|prune|confirm|report|study)\.|train\.(?!mask)|(seed|out|tpu|gpu)$"
+    r"(effort|loop|hosts|bidaf|prune|confirm|attribute|report|study)\.|train\.(?!mask)|(seed|out|tpu|gpu)$"
 )
 
 
@@ -152,6 +152,26 @@ def _confirm(folder: str, config: Config, terminal: Terminal) -> None:
         (group,) = group_runs(done.sweep)
         report = done.sweep.folder / "report.html"
         terminal.show(*summarize_verdicts(done.verdicts, group), f"Report: {report}")
+
+
+def _attribute(config: Config, terminal: Terminal) -> None:
+    asked = config.explain
+    if (asked.question is None) != (asked.passage is None) or (asked.question and config.data):
+        raise InputError("attribute takes --data, or else both --question and --passage.")
+    data = asked.question if asked.passage else _data(config, config.data)
+
+    from mrcjax.cli.attribute import summarize_attribution
+    from mrcjax.jobs.attributing import attribute
+    from mrcjax.jobs.folders import job_folder
+    from mrcjax.runtime import devices
+
+    model, out = _model(config), config.out
+    if asked.passage:
+        out = str(job_folder(out, [model.name, "attribute"], repr(config)))
+    given = {"answer": asked.answer, "out": out, "progress": terminal.progress}
+    done = config.call(attribute, model, data, asked.passage, **given)
+    if devices.is_first_host():
+        terminal.show(*summarize_attribution(done, config, model.anatomy.causal))
 
 
 def _train(config: Config, terminal: Terminal) -> None:
@@ -277,6 +297,7 @@ def _check(config: Config, terminal: Terminal) -> None:
 
 _VERBS = {
     "sweep": _sweep,
+    "attribute": _attribute,
     "train": _train,
     "evaluate": _evaluate,
     "study": _study,

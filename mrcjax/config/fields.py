@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Annotated, Any, Literal, TypeVar
 
 from mrcjax.settings.sections import (
+    Attributing,
     BiDAF,
     Confirming,
     Decoding,
@@ -27,6 +28,7 @@ T = TypeVar("T")
 VERBS = {
     "sweep": "decode under every condition",
     "confirm": "test a run's largest effects exactly, on passages that it has not seen",
+    "attribute": "find the sentence or document on which each answer rests",
     "train": "fine-tune a model, or train bidaf, and save it to OUT/model",
     "evaluate": "print EM and F1 as JSON",
     "study": "train, sweep and report on all that a config lists",
@@ -36,13 +38,14 @@ VERBS = {
     "plan": "say what a job needs on a TPU slice or on GPUs, without having them",
     "check": "test and time the fast paths on the devices at hand",
 }
-_ON_DATA = "sweep confirm train evaluate prune plan"
+_ON_DATA = "sweep attribute confirm train evaluate prune plan"
 _SAMPLING = f"{_ON_DATA} study"
-_SCORING = "sweep train evaluate prune plan study"
+_SCORING = "sweep attribute train evaluate prune plan study"
 _TRAINING = "train study plan"
-_DECODING = "sweep evaluate study explain prune plan"
-_WRITING = "sweep confirm train study report explain prune"
+_DECODING = "sweep attribute evaluate study explain prune plan"
+_WRITING = "sweep attribute confirm train study report explain prune"
 _ONE_SWEEP = "sweep explain plan"
+_ASKING = "explain attribute"
 _PAIRING = "sweep study plan"
 _ON_MODELS = f"{_DECODING} train"
 
@@ -112,9 +115,11 @@ class ReportChoice:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ExplainChoice:
-    question: Verbatim | None = option(None, "--question TEXT", "the question")
-    passage: Verbatim | None = option(None, "--passage TEXT", "the passage")
-    answer: Verbatim | None = option(None, "--answer TEXT", "the gold answer, or a choice's letter")
+    question: Verbatim | None = option(None, "--question TEXT", "the question", _ASKING)
+    passage: Verbatim | None = option(None, "--passage TEXT", "the passage", _ASKING)
+    answer: Verbatim | None = option(
+        None, "--answer TEXT", "the gold answer, or a choice's letter", _ASKING
+    )
     choices: tuple[Verbatim, ...] | None = option(
         None, "--choices LIST", 'red,blue; or as JSON, if one holds a comma: ["1,000", "10"]'
     )
@@ -168,7 +173,10 @@ class Config(Checked):
     )
     system: Verbatim | None = option(None, "--system TEXT", "for --prompt chat", _DECODING)
     target: Literal["gold", "own"] | None = option(
-        None, "--target WHOSE", "gold, or own: the model's answer", "sweep study explain prune plan"
+        None,
+        "--target WHOSE",
+        "gold, or own: the model's answer",
+        "sweep attribute study explain prune plan",
     )
     counterfactual: Literal["question", "answer"] | None = option(
         None, "--counterfactual KIND", "draw another question or answer to patch from", _PAIRING
@@ -193,6 +201,7 @@ class Config(Checked):
     sweep: SweepChoice = option(SweepChoice(), verbs="sweep study explain plan")
     effort: Effort = option(Effort(), verbs=f"{_DECODING} confirm")
     confirm: Confirming = option(Confirming(), verbs="confirm")
+    attribute: Attributing = option(Attributing(), verbs="attribute")
     train: Recipe = option(Recipe(), verbs=_TRAINING, keyword="recipe")
     loop: Loop = option(Loop(), verbs=_TRAINING)
     bidaf: BiDAF = option(BiDAF(), verbs=_TRAINING)
@@ -204,12 +213,14 @@ class Config(Checked):
     prune_zones: tuple[str, ...] | None = option(
         None, "--zones LIST", "remove these zones head by head, not whole heads", "prune"
     )
-    hosts: Hosts = option(Hosts(), verbs="sweep confirm train evaluate study explain prune check")
+    hosts: Hosts = option(
+        Hosts(), verbs="sweep attribute confirm train evaluate study explain prune check"
+    )
     windows: Windowing = option(Windowing(), verbs=_ON_MODELS)
 
     def call(self, job: Callable[..., T], *args: Any, **given: Any) -> T:
         """Fills the job's other arguments from the fields and sections that bear their names."""
-        offered = vars(self.sweep) | vars(self.report) | vars(self.confirm)
+        offered = vars(self.sweep) | vars(self.report) | vars(self.confirm) | vars(self.attribute)
         for field in dataclasses.fields(self):
             offered[field.metadata[Option].keyword or field.name] = getattr(self, field.name)
         open_names = list(inspect.signature(job).parameters)[len(args) :]

@@ -10,6 +10,10 @@ from mrcjax.settings.values import checked
 Ranges = tuple[tuple[int, int], ...]
 
 BUILT_IN = ("answer_sentence", "question_word")
+#: The spans of a passage's documents by position, of those marked as gold, and of the sentences
+#: that support the answer; and the span that `attribute` adds.
+DOCUMENT_NAME = re.compile(r"document_\d+")
+GOLD, SUPPORTING_FACT, EVIDENCE = "gold", "supporting_fact", "evidence"
 #: A zone names roles and spans alike, so no span may be called as a role is.
 _TEXT_ROLES = ("cls", "question", "mid_sep", "passage", "end_sep", "answer")
 _TAKEN = (*_TEXT_ROLES, "response", "template", "first", "question_word")

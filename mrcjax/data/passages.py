@@ -8,7 +8,7 @@ from typing import Any
 
 from mrcjax.data.columns import LIST_HEADINGS, Columns, simplified
 from mrcjax.data.golds import Gold
-from mrcjax.data.named_spans import Ranges, usable_name
+from mrcjax.data.named_spans import DOCUMENT_NAME, GOLD, SUPPORTING_FACT, Ranges, usable_name
 from mrcjax.data.offsets import Location, find_answer
 from mrcjax.data.printed import structure_in
 from mrcjax.data.retrieved import Document, entries_in, is_surely_a_document, read_documents
@@ -31,7 +31,7 @@ class Passage:
     text: str
     #: With the line ends that it has in the file, which is what offsets count.
     written: str
-    #: Where its documents are, by their names.
+    #: Where its documents are, by their names, positions and marks.
     spans: Mapping[str, Ranges]
     #: Where the supporting facts are. None for data that marks no support.
     facts: Ranges | None = None
@@ -105,6 +105,10 @@ def _joined(documents: Sequence[Document], wanted: set[tuple[str, str]] | None) 
     """The names stay out of the text, where one such as `gold` would give the answer away."""
     titles = {title for title, _ in wanted or ()}
     has_support = wanted is not None or any(each.is_supporting is not None for each in documents)
+    has_gold = has_support or any(each.is_gold for each in documents)
+    marks = {GOLD} if has_gold else set()
+    marks |= {"supporting", "distractor", SUPPORTING_FACT} if has_support else set()
+    is_numbered = any(DOCUMENT_NAME.fullmatch(each.name) for each in documents)
     texts: list[str] = []
     spans: dict[str, Ranges] = {}
     facts = []
@@ -113,18 +117,23 @@ def _joined(documents: Sequence[Document], wanted: set[tuple[str, str]] | None) 
         if not (text := "".join(document.sentences)).strip():
             continue
         texts.append(text)
-        if has_support:
-            supports = document.is_supporting or document.name in titles
-            name = "supporting" if supports else "distractor"
-        else:
-            name = usable_name(document.name or f"document_{place}")
-        spans[name] = (*spans.get(name, ()), (at, at + len(text)))
+        supports = bool(document.is_supporting) or document.name in titles
+        names = [usable_name(document.name)] if document.name else []
+        # The data's own marks and numbers overrule the titles, and the positions.
+        names = [name for name in names if name not in marks]
+        names += [] if is_numbered and document.name else [f"document_{place}"]
+        names += ["supporting" if supports else "distractor"] if has_support else []
+        names += [GOLD] if supports or document.is_gold else []
+        for name in names:
+            spans[name] = (*spans.get(name, ()), (at, at + len(text)))
         for number, sentence in enumerate(document.sentences):
             if wanted and (document.name, str(number)) in wanted:
                 facts.append((at, at + len(sentence)))
             at += len(sentence)
         at += len(_BETWEEN_DOCUMENTS)
     passage = _BETWEEN_DOCUMENTS.join(texts)
+    if found := tuple((start, end) for start, end in facts if start < end):
+        spans[SUPPORTING_FACT] = found
     return Passage(passage, passage, spans, tuple(facts) if has_support else None)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from mrcjax.data.columns import simplified
-from mrcjax.data.rows import UnusableRow, as_flag, as_text, plain
+from mrcjax.data.rows import UnusableRow, as_flag, as_text, folded, plain
 
 _NAME_KEYS = ("name", "title", "id", "docid")
 _TEXT_KEYS = (
@@ -33,6 +33,8 @@ _TELLING_KEYS = (
     "source",
     "url",
 )
+#: The marks of a document that is known to hold the answer.
+_GOLD_KEYS = ("isgold", "gold", "isselected", "issupporting")
 _MOST_SINGLE_WORDS = 5
 _ATTRIBUTES = ("page_content", "text", "content")
 #: What `str` makes of a LangChain document, as in `json.dump(..., default=str)`.
@@ -47,6 +49,7 @@ class Document:
     sentences: tuple[str, ...]
     #: MuSiQue's mark. None for data that has none.
     is_supporting: bool | None = None
+    is_gold: bool = False
 
 
 def entries_in(cell: Any) -> list[Any] | None:
@@ -83,12 +86,13 @@ def _document(entry: Any, number: int) -> Document:
         # A search gives each document with its score.
         case [first, _] if _parts(first) is not None:
             entry = first
-    is_supporting = None
+    is_supporting, is_gold = None, False
     if (parts := _parts(entry)) is not None:
         names = [parts.get(key) for key in _NAME_KEYS]
         text = next((parts[key] for key in _TEXT_KEYS if parts.get(key) is not None), None)
         if text is None:
             raise UnusableRow(f"document {number} has no `text`")
+        is_gold = any(folded(parts.get(key)) in ("true", "1", "yes") for key in _GOLD_KEYS)
         if "paragraphtext" in parts:
             is_supporting = as_flag(parts.get("issupporting"), f"mark of document {number}")
     elif not isinstance(entry, list | tuple):
@@ -99,7 +103,8 @@ def _document(entry: Any, number: int) -> Document:
     else:
         raise UnusableRow(f"document {number} is a list of {len(entry)}, and not [name, text]")
     written = (as_text(each, f"name of document {number}").strip() for each in names)
-    return Document(next(filter(None, written), ""), _sentences(text, number), is_supporting)
+    name = next(filter(None, written), "")
+    return Document(name, _sentences(text, number), is_supporting, is_gold)
 
 
 def _parts(entry: Any) -> dict[str, Any] | None:

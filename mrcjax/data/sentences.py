@@ -2,6 +2,7 @@
 
 import bisect
 import functools
+import itertools
 import re
 
 _CLOSERS = "\"'”’»)\\]」』）》"
@@ -35,6 +36,11 @@ _OPENERS = re.compile(
     "|After|Before|During|When|While|Since|However|But|Although|Some|Many|Most|Other"
     "|Der|Die|Das|Er|Sie|Es|Im|El|La"
 )
+
+
+def sentences(text: str, language: str) -> list[tuple[int, int]]:
+    """Returns ranges that cover the text, each with the white space before its sentence."""
+    return list(itertools.pairwise([0, *_breaks(text, language), len(text)]))
 
 
 def sentences_around(text: str, span: tuple[int, int], language: str) -> tuple[int, int]:

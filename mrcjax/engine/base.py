@@ -182,7 +182,9 @@ class Engine:
             layer = found.layer[index]
             own = self.tables.whole(index)[layer].heads
             heads[index] &= own[self.tables.drawn_heads(index, window)[layer]]
-        return found._replace(heads=heads)
+        layers, rows, idle = found.layer.copy(), found.rows.copy(), self.tables.idle_in(window)
+        layers[idle], heads[idle], rows[idle] = self.anatomy.layers, False, 0
+        return Reach(layers, heads, rows)
 
     def flops(self, window: Window) -> Float[np.ndarray, " condition"]:
         """The arithmetic that each condition takes. 0 where it is sure to equal the baseline."""

@@ -139,6 +139,14 @@ class ConditionTables:
         has_spans = np.array([needs <= held for needs in self._needs])
         return has_spans if windows[0].source else has_spans & ~self.needs_source
 
+    def idle_in(self, window: Window) -> list[int]:
+        """Finds the conditions to which the example's own arguments leave nothing to do."""
+        return [
+            index
+            for index in np.flatnonzero(self.brings_data).tolist()
+            if all(part.operation.is_idle_in(window) for part in self.conditions[index].parts)
+        ]
+
     def drawn_heads(self, index: int, window: Window) -> Int[np.ndarray, "layer head"]:
         """For a control that draws heads: the head whose treatment each one gets."""
         return self._drawn(index, window.example.id)

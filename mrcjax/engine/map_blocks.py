@@ -135,7 +135,9 @@ class AttentionMap(NamedTuple):
             attention=attention,
             scores=attention.scores(selection.of(query), key, rows.positions, cols.positions),
             absent=absent[None],
-            sides=Sides(rows.roles, cols.roles, rows.positions[:, None] == cols.positions),
+            sides=Sides(
+                rows.roles, cols.roles, rows.positions[:, None] == cols.positions, cols.positions
+            ),
             value=value,
             trained=self.trained,
         )

@@ -38,6 +38,11 @@ SWEEP = FolderKind(
     ("run.json",),
     ("examples.parquet", "answers", "screen", "set-aside", "results.csv", "report.html"),
 )
+ATTRIBUTION = FolderKind(
+    "attribution",
+    ("attribution.json",),
+    ("pieces", "attributions.csv", "questions.csv", "evidence.jsonl", "report.html"),
+)
 TRAINING = FolderKind(
     "training",
     ("train.json",),
@@ -85,12 +90,12 @@ def check_output(folder: epath.Path, kind: FolderKind, is_own: Callable[[], bool
     taken = [each for name in kind.writes for each in _contents(folder / name)]
     if any(_records(folder, kind)) or is_own():
         return
-    for other in (SWEEP, TRAINING, PRUNING, STUDY):
+    for other in (SWEEP, ATTRIBUTION, TRAINING, PRUNING, STUDY):
         shares_files = other is not kind and set(other.writes) & set(kind.writes)
         if shares_files and (record := find_record(folder, other)):
             raise InputError(
-                f"{taken[0] if taken else record} is in the way: {folder} is the folder of a "
-                f"{other.job}, not of a {kind.job}. Choose another --out."
+                f"{taken[0] if taken else record} is in the way: {folder} is the folder of "
+                f"{_one(other.job)}, not of {_one(kind.job)}. Choose another --out."
             )
     if taken:
         raise in_the_way(taken[0], kind.job)
@@ -123,6 +128,10 @@ def find_record(folder: epath.Path, kind: FolderKind) -> epath.Path | None:
     """Goes by content too, since a dataset may well be called `train.json`."""
     files = (each for each in _records(folder, kind) if not each.is_dir())
     return next((each for each in files if _RECORD.match(_beginning(each))), None)
+
+
+def _one(job: str) -> str:
+    return f"{'an' if job[0] in 'aeiou' else 'a'} {job}"
 
 
 def _records(folder: epath.Path, kind: FolderKind) -> Iterator[epath.Path]:

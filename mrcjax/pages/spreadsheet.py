@@ -39,7 +39,7 @@ def _fields(column: Column, entry: Entry | None) -> Iterator[tuple[str, Any]]:
     yield name, entry and (entry.word or entry.value)
     yield f"{name} low", low
     yield f"{name} high", high
-    yield f"{name} significant", entry.significant if entry and entry.interval else None
+    yield f"{name} significant", entry.significant if entry and entry.is_change else None
     yield f"{name} deviation", entry and entry.deviation
 
 

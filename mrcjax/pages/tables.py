@@ -28,6 +28,8 @@ class Entry:
     metric: str = ""
     #: Whether a gain gets a plus. One with an interval always does.
     signed: bool = False
+    #: Whether it is no change, so that nothing is tested, and its interval has no signs.
+    is_level: bool = False
     #: Stands in place of the number.
     word: str = ""
     #: A smaller value reads as below this, as a p-value does.
@@ -38,20 +40,26 @@ class Entry:
         return cls(math.nan, 0, word=word)
 
     @property
+    def is_change(self) -> bool:
+        return bool(self.interval) and not self.is_level
+
+    @property
     def text(self) -> str:
         if self.value < self.least:
             return f"< {number(self.least, self.digits)}"
-        return self.word or number(self.value, self.digits, self.signed or bool(self.interval))
+        return self.word or number(self.value, self.digits, self.signed or self.is_change)
 
     @property
     def range(self) -> str:
         """The interval in words."""
-        return " to ".join(number(end, self.digits, True) for end in self.interval or ())
+        return " to ".join(number(end, self.digits, self.is_change) for end in self.interval or ())
 
     @property
     def aside(self) -> str:
         if self.interval and not math.isnan(self.value):
-            return f"[{', '.join(number(end, self.digits, True) for end in self.interval)}]"
+            return (
+                f"[{', '.join(number(end, self.digits, self.is_change) for end in self.interval)}]"
+            )
         return "" if math.isnan(self.deviation) else f"± {number(self.deviation, self.digits)}"
 
 
@@ -85,7 +93,7 @@ class TableLine:
     @property
     def changes(self) -> list[Entry]:
         """The entries that have an interval and are known."""
-        return [e for e in self.entries.values() if e and e.interval and not math.isnan(e.value)]
+        return [e for e in self.entries.values() if e and e.is_change and not math.isnan(e.value)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -130,7 +138,10 @@ class Table:
     def legend(self) -> str:
         """The caption, and how to read changes where there are any."""
         has_changes = any(line.changes for line in self.lines)
-        return f"{self.caption} {_READING}" if has_changes else self.caption
+        if has_changes:
+            return f"{self.caption} {_READING}"
+        has_intervals = any(e and e.interval for line in self.lines for e in line.entries.values())
+        return f"{self.caption} Brackets hold 95% intervals." if has_intervals else self.caption
 
     @property
     def columns(self) -> list[Column]:

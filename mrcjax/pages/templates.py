@@ -1,5 +1,6 @@
 """What every page shares: its templates, and a place to be written."""
 
+import html
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -46,6 +47,14 @@ def template(page: str, **shared: Any) -> jinja2.Template:
     templates.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     templates.globals |= shared
     return templates.get_template(f"{page}/{page}.html")
+
+
+def in_a_frame(page: str, title: str) -> str:
+    """The frame keeps a page's styles and scripts apart from a notebook's."""
+    return (
+        f'<iframe sandbox="allow-scripts allow-downloads" title="{title}" width="100%" '
+        f'height="820" style="border: 0; resize: vertical" srcdoc="{html.escape(page)}"></iframe>'
+    )
 
 
 def page_path(path: PathLike, page: str) -> epath.Path:

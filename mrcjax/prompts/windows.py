@@ -106,6 +106,12 @@ class Window:
     #: The window from which patches come, and each token's place there, or -1.
     source: "Window | None" = None
     counterparts: Int[np.ndarray, " token"] | None = None
+    #: The first token of each of the passage's units, and the one after its last.
+    units: Int[np.ndarray, "unit 2"] | None = None
+    #: Later windows will begin much as this one does, so a cache should keep so many tokens.
+    lasting: int = 0
+    #: Unless a language model's own answer is wanted, only the continuations need be weighed.
+    generates: bool = True
     #: In a counterfactual's window, the counterparts of its example's spans.
     lent_spans: Mapping[str, Bool[np.ndarray, " token"]] = dataclasses.field(default_factory=dict)
 

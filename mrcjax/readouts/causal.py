@@ -76,6 +76,9 @@ class CausalReadout(Readout):
         scores, logprobs, tokens = np.split(readings[0], [1, 1 + self.most_continuations], -1)
         return Completions(logprobs, scores[:, 0], tokens.astype(int))
 
+    def target_logprobs(self, readings: Readings) -> Float[np.ndarray, " condition"]:
+        return self.completions(readings).logprobs[:, 0]
+
     def ids_of(self, window: Window, text: str) -> Ids:
         """Gives the tokens that an answer has behind the window's prompt."""
         if not text:

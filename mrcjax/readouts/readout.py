@@ -102,6 +102,14 @@ class Readout(abc.ABC):
     def own_answer(self, windows: Sequence[Window], readings: Readings) -> OwnAnswer:
         """Gives the answer under the first condition."""
 
+    @abc.abstractmethod
+    def target_logprobs(self, readings: Readings) -> Float[np.ndarray, " condition"]:
+        """Gives `gold_logprob` alone, for which no answer need have been generated."""
+
+    def followed_text(self, window: Window) -> str:
+        """Gives the answer that a prepared window follows."""
+        return next(iter(window.example.answers), "")
+
     # On the host: which examples it can take, and what their windows hold.
 
     def unusable(self, example: Example) -> str | None:

@@ -88,6 +88,9 @@ class SpanReadout(OnePassReadout):
         """Each answer counts in the window in which it is likeliest."""
         return np.fmax.reduce(readings[..., _LOGPROBS:], 0)
 
+    def target_logprobs(self, readings: Readings) -> Float[np.ndarray, " condition"]:
+        return self.logprobs(readings)[:, 0]
+
     def answers(self, windows: Sequence[Window], readings: Readings) -> Columns:
         example, scores = windows[0].example, self.scores(readings)
         refuse_nan(scores, example)

@@ -55,6 +55,9 @@ class TextReadout(CausalReadout):
         found = find_answer(example.passage, golds)
         return window.answered_at(found.span) if found else window
 
+    def followed_text(self, window: Window) -> str:
+        return self.tokenizer.decode(window.continuations[0].tolist()).strip()
+
     def answers(self, windows: Sequence[Window], readings: Readings) -> Columns:
         example, completions = windows[0].example, self.completions(readings)
         refuse_nan(completions.scores, example)

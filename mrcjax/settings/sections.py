@@ -30,6 +30,10 @@ class Unset(float):
     """A default that reads as its number, yet shows that nobody chose it."""
 
 
+class UnsetCount(int):
+    """The same for a whole number."""
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Windowing(Checked, section="windows"):
     """How passages are cut. All three count tokens."""
@@ -56,7 +60,8 @@ class Windowing(Checked, section="windows"):
 class Decoding(Checked, section="decoding"):
     """How logits become an answer, and the answer a score."""
 
-    max_answer_length: Positive[int] = 30
+    #: For `attribute`, a language model may by default write 128 tokens.
+    max_answer_length: Positive[int] = UnsetCount(30)  # noqa: RUF009
     #: Whether "no answer" competes. By default it does where the data has unanswerable questions.
     no_answer: bool | None = None
     #: By how much "no answer" must beat the best span.
@@ -185,6 +190,17 @@ class Confirming(Checked, section="confirm"):
     curve: tuple[Positive[int], ...] | None = option(
         None, "--curve LIST", "also test so many of the best heads together: 1,2,4,8,16"
     )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Attributing(Checked, section="attribute"):
+    """What an answer is attributed to."""
+
+    unit: Literal["sentence", "document"] = option(
+        "sentence", "--unit KIND", "sentence (default) or document"
+    )
+    candidates: Positive[int] = option(3, "--candidates N", "how many of the best are deleted")
+    reply: str | None = option(None, "--reply FIELD", "follow the answers that a system logged")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

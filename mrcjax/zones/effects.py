@@ -51,6 +51,11 @@ def _rank(now: Treated, zone: Cells, _: Roles, ranks: Numbers, size: int) -> Tre
     return now._replace(hidden=now.hidden | jnp.zeros(inside.shape, bool).at[cells].set(chosen))
 
 
+def _hide_columns(now: Treated, zone: Cells, *_: Any) -> Treated:
+    """`Rule.cells` has narrowed the zone to them."""
+    return now._replace(hidden=now.hidden | zone)
+
+
 def _scale_scores(now: Treated, zone: Cells, _: Roles, factor: Numbers, *__: Any) -> Treated:
     return now._replace(scores=now.scores * jnp.where(zone, factor[..., None], 1))
 
@@ -84,6 +89,7 @@ def _replaced(now: Treated, zone: Cells, roles: Roles, outputs: Outputs) -> Trea
 #: In the order in which they act: ranks are those of the model's own scores.
 EFFECTS: dict[str, Any] = {
     "rank": _rank,
+    "hide_columns": _hide_columns,
     "scale_scores": _scale_scores,
     "level": _level,
     "scale_weights": _scale_weights,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, UInt32
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, UInt32
 
 from mrcjax.errors import InputError
 from mrcjax.zones.anatomy import Anatomy
@@ -34,11 +34,13 @@ class Sides(NamedTuple):
     cols: UInt32[Any, " col"]
     #: Where the two are one token.
     itself: Bool[Any, "#row #col"]
+    #: Of the columns, in their window.
+    positions: Int[Any, " col"] | None = None
 
     @classmethod
     def square(cls, roles: UInt32[ArrayLike, " token"], xp: Any = jnp) -> "Sides":
         roles = xp.asarray(roles, np.uint32)
-        return cls(roles, roles, xp.eye(len(roles), dtype=bool))
+        return cls(roles, roles, xp.eye(len(roles), dtype=bool), xp.arange(len(roles)))
 
 
 class _Indexable:
@@ -69,7 +71,11 @@ class Rule(_Indexable):
         return cls(table, numbers, operation.effect, operation.size, site)
 
     def cells(self, sides: Sides) -> Bool[Array, "*layer head row col"]:
-        return self.table if self.table.dtype == bool else cells(self.table, sides)
+        found = self.table if self.table.dtype == bool else cells(self.table, sides)
+        if self.effect != "hide_columns":
+            return found
+        first, stop = jnp.moveaxis(self.numbers, -1, 0)[..., None, None]
+        return found & (first <= sides.positions) & (sides.positions < stop)
 
 
 ScoreRules = tuple[Rule, ...]

@@ -49,6 +49,10 @@ class Operation:
         """Gives one example's own arguments, which broadcast to `[layer, head, number]`."""
         return None
 
+    def is_idle_in(self, window: Window) -> bool:
+        """Whether that example's own arguments leave every cell as it is."""
+        return False
+
     @property
     def brings_data(self) -> bool:
         """Whether its arguments differ between examples."""
@@ -71,6 +75,25 @@ class Operation:
 
 class Hide(Operation):
     """Removes the cells before the softmax."""
+
+
+class HideUnit(Operation):
+    """Hides those of the cells whose column lies in the window's unit number `value`."""
+
+    effect, words = "hide_columns", "unit {}"
+
+    @property
+    def numbers(self) -> tuple[float, ...]:
+        return 0, 0
+
+    def numbers_for(self, window: Window) -> Any:
+        if window.units is None or self.value >= len(window.units):
+            return self.numbers
+        return window.units[self.value]
+
+    def is_idle_in(self, window: Window) -> bool:
+        first, stop = self.numbers_for(window)
+        return bool(first >= stop)
 
 
 class Level(Operation):

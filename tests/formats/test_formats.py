@@ -14,6 +14,7 @@ from mrcjax.models.network import named_weights
 from mrcjax.store import run
 from tests import tiny
 from tests.formats.write import DATA, RECIPE, SETTINGS
+from tests.formats.write_attribution import attribute_things
 from tests.formats.write_choices import sweep_choices
 from tests.formats.write_run import sweep_things
 from tests.jobs.folders import assert_opens_whole, contents
@@ -61,6 +62,15 @@ def test_a_run_with_choices_opens_and_grows_into_what_a_fresh_sweep_gives(tmp_pa
     assert written.logit_difference.notna().all() and written.f1.isna().all()
     grown, fresh = (sweep_choices(tmp_path, out, limit=None) for out in ("choices", "fresh"))
     pd.testing.assert_frame_equal(*(tiny.in_order(e.answers()) for e in (grown, fresh)), atol=1e-4)
+
+
+def test_an_attribution_keeps_its_questions_and_grows_into_what_a_fresh_one_gives(tmp_path):
+    folder = shutil.copytree(VERSIONS[2] / "attribution", tmp_path / "attribution")
+    written, (piece,) = pd.read_csv(folder / "attributions.csv"), (folder / "pieces").iterdir()
+    grown, fresh = (attribute_things(tmp_path / out, limit=3) for out in ("attribution", "fresh"))
+    np.testing.assert_allclose(grown.units.effect[: len(written)], written.effect, rtol=1e-8)
+    pd.testing.assert_frame_equal(grown.units, fresh.units, atol=1e-4)
+    assert piece.exists() and len(grown.questions) == 3
 
 
 def test_an_estimate_of_format_2_opens_and_keeps_its_pairs_as_it_grows(stored):

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import html
 from collections.abc import Iterator
 from typing import Any
 
@@ -33,7 +32,7 @@ from mrcjax.pages.explain.question_tables import saved_tables
 from mrcjax.pages.explain.stretches import passage_parts, prompt_parts
 from mrcjax.pages.report.heatmaps import COLOURS
 from mrcjax.pages.saved_tables import packed_tables
-from mrcjax.pages.templates import page_path, template
+from mrcjax.pages.templates import in_a_frame, page_path, template
 from mrcjax.pages.text_difference import Marked, marked_difference
 from mrcjax.prompts.windows import Role, Window, has_role
 from mrcjax.store.metrics import Target
@@ -100,12 +99,7 @@ class Explanation:
             raise InputError(f"{path} cannot be written: {error.strerror}.") from None
 
     def _repr_html_(self) -> str:
-        # The frame keeps the page's styles and scripts apart from the notebook's.
-        return (
-            '<iframe sandbox="allow-scripts allow-downloads" title="mrcjax explain" width="100%" '
-            'height="820" style="border: 0; resize: vertical" '
-            f'srcdoc="{html.escape(self.html)}"></iframe>'
-        )
+        return in_a_frame(self.html, "mrcjax explain")
 
 
 def _render(explained: Explanation) -> str:

@@ -43,7 +43,9 @@ def shares_table(analysed: Sequence[Analysed], metric: Metric) -> Table:
             entries: Entries = {Column("", "change"): change_entry(row, metric)}
             if row["parts"]:
                 interval = 100 * row["share_low"], 100 * row["share_high"]
-                entries[Column("", "share in %")] = Entry(100 * row["share"], 1, interval)
+                entries[Column("", "share in %")] = Entry(
+                    100 * row["share"], 1, interval, is_level=True
+                )
             lines.append(TableLine(each.title, row["condition"], entries))
     caption = (
         f"Each patch's change in {metric.label}, and its share of the change from the whole "

@@ -27,7 +27,7 @@ class Baseline:
     tree: TokenTree
     #: Those of the prompt, and then of the tree's nodes after the first.
     slots: Slots
-    #: So many of the prompt's first tokens are the template's, or another baseline's.
+    #: So many of the prompt's first tokens are the cache's opening, or another baseline's.
     computed: int
     #: For the tokens that it generates.
     spare_slots: Slots

@@ -2,7 +2,6 @@
 
 import collections
 import functools
-import itertools
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple, cast
 
@@ -21,6 +20,7 @@ from mrcjax.models.network import Network
 from mrcjax.prompts.counterparts import first_difference
 from mrcjax.prompts.windows import Role, Window, round_up
 from mrcjax.readouts.causal import CausalReadout
+from mrcjax.zones.zones import EVERY
 
 #: Below so many tokens, a smaller step between sizes of cache saves nothing.
 _LEAST_STEP = 128
@@ -42,14 +42,17 @@ class _Plan(NamedTuple):
 
 
 class Prefill:
-    """Owns the cache, whose first slots for baselines hold the text that all prompts begin with."""
+    """Owns the cache, whose first slots for baselines hold the text that prompts begin with.
+
+    That is the template's opening, or the tokens that a window has asked to last.
+    """
 
     cache: KVCache
 
     def __init__(self, engine: Engine, network: Network) -> None:
         self._engine, self._network = engine, network
         self._readout = cast(CausalReadout, engine.readout)
-        self._template = np.zeros(0, np.int32)
+        self._opening = np.zeros((0, 2), int)
 
     def batches(
         self,
@@ -66,7 +69,7 @@ class Prefill:
         self._allocate(plans, tick)
         waiting = collections.deque(sorted(plans, key=lambda each: len(each.window)))
         while waiting:
-            free = FreeSlots(self.cache.room.for_baselines[len(self._template) :])
+            free = FreeSlots(self.cache.room.for_baselines[len(self._opening) :])
             admitted = list(self._admit(waiting, free, watch))
             members = [baseline for _, baseline in admitted]
             watches = [(watch, each.window_index) for each in members]
@@ -109,20 +112,24 @@ class Prefill:
         kept, baselines, pairs = np.max(list(map(self._room_for, plans)), 0).tolist()
         if recorded := max(each.recorded_rows for each in plans):
             self._recorder.reserve(recorded)
-        # A window may share nothing with the cache's template, be it the old one or a new one.
-        template = _template_prefix(first := plans[0].window)
-        needs = kept, baselines + max(len(template), len(self._template)), pairs
+        # A window may share nothing with the cache's opening, be it the old one or a new one.
+        opening = _opening(first := plans[0].window)
+        needs = kept, baselines + max(len(opening), len(self._opening)), pairs
         room = Room(*map(round_up, needs, (tokens // 16, tokens // 4, tokens)))
-        if hasattr(self, "cache"):
-            if (room := Room(*map(max, room, self.cache.room))) == self.cache.room:
-                return
+        if (
+            hasattr(self, "cache")
+            and (room := Room(*map(max, room, self.cache.room))) != self.cache.room
+        ):
             del self.cache
-        self.cache = KVCache(self._engine, self._network, room)
-        self._template = template
-        if count := len(self._template):
+        if not hasattr(self, "cache"):
+            self.cache = KVCache(self._engine, self._network, room)
+        elif not first.lasting or np.array_equal(opening, self._opening):
+            return
+        self._opening = opening
+        if count := len(opening):
             places = np.arange(count)
             first_tokens = Tokens.blank(count)._replace(
-                ids=self._template,
+                ids=first.ids[:count],
                 positions=places,
                 roles=first.roles[:count],
                 slots=room.for_baselines.start + places,
@@ -156,7 +163,7 @@ class Prefill:
         """Gives slots to the next windows that wait, until the cache is full."""
         for_kept, for_others = self.cache.room.for_kept, self.cache.room.for_baselines
         # All of a baseline's tokens count here, since each takes a place in the batch.
-        used, recorded, kept = len(self._template), 0, FreeSlots(for_kept)
+        used, recorded, kept = len(self._opening), 0, FreeSlots(for_kept)
         while waiting:
             plan, count = waiting[0], self._count(window := waiting[0].window)
             first_kept = count if plan.beginnings.first_kept is None else plan.beginnings.first_kept
@@ -164,11 +171,12 @@ class Prefill:
             recorded += plan.recorded_rows
             is_full = used + places > len(for_others) or count - first_kept > len(kept)
             if is_full or (plan.source and recorded > self._recorder.room):
-                assert used > len(self._template), "`_room_for` leaves room for any one baseline"
+                assert used > len(self._opening), "`_room_for` leaves room for any one baseline"
                 return
-            # Of the template's tokens, neither the states nor the queries are at hand.
-            same = map(np.equal, self._template, _template_prefix(window))
-            shared = min(len(list(itertools.takewhile(bool, same))), first_kept)
+            # Of the opening's tokens, neither the states nor the queries are at hand.
+            own_tokens = _tokens(window)[: len(self._opening)]
+            is_same = (own_tokens == self._opening[: len(own_tokens)]).all(1)
+            shared = min(int(is_same.cumprod().sum()), first_kept)
             shared = min(shared, watch.first_row(plan.place)) if watch else shared
             own = free.take(first_kept - shared), kept.take(count - first_kept)
             slots = np.concatenate([for_others.start + np.arange(shared), *own])
@@ -202,7 +210,7 @@ class Prefill:
             window_index=index,
             beginnings=beginnings,
             flops=beginnings.flops(self._engine, window),
-            answer=GreedyAnswer(self._readout, PromptLookup(window)),
+            answer=GreedyAnswer(self._readout, PromptLookup(window), window.generates),
             tree=TokenTree((), window.continuations),
             slots=slots[:forced],
             computed=computed,
@@ -214,7 +222,15 @@ def _show(watch: Watch, place: int, layers: range, projected: Projected) -> None
     watch(layers, np.array([place]), projected)
 
 
-def _template_prefix(window: Window) -> Int[np.ndarray, " token"]:
-    """Gives the template's first tokens, up to one with another role or in a span."""
+def _opening(window: Window) -> Int[np.ndarray, "token 2"]:
+    """By default, the template's first tokens, up to one with another role or in a span."""
     is_fixed = (window.roles | Role.FIRST.value) == (Role.TEMPLATE | Role.FIRST).value
-    return window.ids[: is_fixed.argmin()]
+    return _tokens(window)[: window.lasting or is_fixed.argmin()]
+
+
+def _tokens(window: Window) -> Int[np.ndarray, "token 2"]:
+    """Gives the id and the roles of all but the prompt's last token, which each must compute.
+
+    A trained mask goes by those roles. No baseline depends on where the answer or a span lies.
+    """
+    return np.column_stack([window.ids, window.roles & EVERY.value])[: window.prompt_length - 1]

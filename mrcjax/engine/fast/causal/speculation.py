@@ -40,8 +40,10 @@ class PromptLookup:
 class GreedyAnswer:
     """One pair's answer, as far as it is known."""
 
-    def __init__(self, readout: CausalReadout, lookup: PromptLookup) -> None:
-        self.lookup, self._most = lookup, readout.new_tokens
+    def __init__(
+        self, readout: CausalReadout, lookup: PromptLookup, is_wanted: bool = True
+    ) -> None:
+        self.lookup, self._most = lookup, readout.new_tokens * is_wanted
         self._is_text, self._ends = readout.tokenizer.line_ends
         self._has_text = False
         self.tokens: list[int] = []

@@ -98,7 +98,7 @@ def attend_tile(
         scores = attention.scores(query.swapaxes(0, 1), keys, rows.positions, cols.positions)
         absent = attention.absent(rows.positions, cols.positions, cols.roles)
         absent = computed_once(absent | ~_sees(rows, row_places, cols, col_places))
-        sides = Sides(rows.roles, cols.roles, row_places[:, None] == col_places)
+        sides = Sides(rows.roles, cols.roles, row_places[:, None] == col_places, cols.positions)
         own = [_of_rows(mask, rows, cols) for mask in masks]
         if not own or any(mask.ranks for mask in own):  # then the tile is one pair's
             own = [mask[0] for mask in own]
@@ -150,7 +150,7 @@ def _row_by_row(
     def one_row(
         scores: Array, absent: Array, role: Array, itself: Array, masks: Sequence
     ) -> Treated:
-        own = Sides(role[None], sides.cols, itself[None])
+        own = sides._replace(rows=role[None], itself=itself[None])
         treated = apply_masks(scores[:, None], absent[:, None], own, masks)
         return jax.tree.map(lambda each: each[:, 0], treated)
 

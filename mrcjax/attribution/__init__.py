@@ -1,0 +1,1 @@
+"""Which sentences or documents an answer rests on."""
