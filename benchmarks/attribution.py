@@ -36,7 +36,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--data", required=True)
     parser.add_argument("--out", type=pathlib.Path, required=True)
-    parser.add_argument("--first", type=int, default=10, help="the earlier ones served for tuning")
+    parser.add_argument("--first", type=int, default=0, help="skips so many of the sample")
     parser.add_argument("--limit", type=int, default=20, help="questions")
     parser.add_argument(
         "--candidates", type=int, default=mrcjax.default_config().attribute.candidates
