@@ -16,7 +16,7 @@ from mrcjax.analysis.shares import share_columns
 from mrcjax.migrations.faults import warn_of_faults
 from mrcjax.settings.values import checks_arguments
 from mrcjax.store.metrics import USUAL, Metric
-from mrcjax.zones.conditions import Condition
+from mrcjax.zones.conditions import COUNTERFACTUAL, Condition
 
 _ABSTAINED = Metric("abstained", "abstained")
 
@@ -164,10 +164,15 @@ def interval_columns(
 
 
 def corrected_together(table: pd.DataFrame) -> pd.DataFrame:
-    """Marks each column of p-values as one family of tests. Controls are a family of their own."""
+    """Marks each column of p-values as one family of tests.
+
+    Controls are a family of their own. So is the counterfactual, which is no part of the search.
+    """
     is_control = table["control_of"].notna().to_numpy() if "control_of" in table else False
+    is_whole = (table["condition"] == COUNTERFACTUAL.name) if "condition" in table else False
+    family = np.where(is_whole, 2, is_control)
     marks = {}
     for name in table.columns[table.columns.str.endswith("_p")]:
-        families = (np.where(is_control == each, table[name], np.nan) for each in (False, True))
-        marks[f"{name[:-2]}_significant"] = np.logical_or(*map(discoveries, families))
+        families = (np.where(family == each, table[name], np.nan) for each in range(3))
+        marks[f"{name[:-2]}_significant"] = np.any([discoveries(e) for e in families], axis=0)
     return table.assign(**marks)

@@ -1,7 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from mrcjax import analysis
+from mrcjax.analysis.results import corrected_together
 from tests.analysis import synthetic
 
 PATCHES = [{"name": str(at), "zone": "p2q", "op": "patch"} for at in range(400)]
@@ -34,3 +36,9 @@ def test_a_share_of_an_effect_that_may_be_zero_is_unbounded(tmp_path):
     effect = np.tile([1.0, -0.9], 5).repeat(4)
     (row,) = shares(tmp_path, effect, [np.full(40, 0.01)]).itertuples()
     assert (row.share_low, row.share_high) == (-np.inf, np.inf)
+
+
+def test_the_counterfactual_is_not_corrected_for_the_patches_beside_it():
+    names = ["counterfactual", *map(str, range(500))]
+    table = pd.DataFrame({"condition": names, "f1_p": [0.001, 0.001, *[0.5] * 499]})
+    assert corrected_together(table)["f1_significant"].tolist() == [True, *[False] * 500]
