@@ -34,7 +34,13 @@ EXPORTED = HOTPOT | {
 def test_documents_are_joined_and_each_name_is_a_span(load, caplog, passage):
     (example,) = load(json.dumps(ASKED | passage)).examples
     assert example.passage == "An owl slept.\n\nA lark sang.\n\nIt rained."
-    assert texts(example) == {"gold": ["A lark sang."], "noise": ["An owl slept.", "It rained."]}
+    assert texts(example) == {
+        "gold": ["A lark sang."],
+        "noise": ["An owl slept.", "It rained."],
+        "document_0": ["An owl slept."],
+        "document_1": ["A lark sang."],
+        "document_2": ["It rained."],
+    }
     assert example.answer_span == (15, 21)
     assert not example.fields and not caplog.records
 
@@ -42,14 +48,16 @@ def test_documents_are_joined_and_each_name_is_a_span(load, caplog, passage):
 def test_a_title_that_no_span_may_have_is_changed():
     passage = [["Paris, Texas", "A lark"], ["Answer", "b"], [7, "c"], ["+", "d"], ["blank", " "]]
     data = load_data([ASKED | {"passage": passage, "spans": {"own": [[2, 6]]}}])
-    assert data.span_names == ("7", "Answer document", "Paris Texas", "document", "own")
+    places = (f"document_{at}" for at in range(4))
+    assert data.span_names == ("7", "Answer document", "Paris Texas", "document", *places, "own")
 
 
 def test_json_in_a_cell_stays_text_under_a_passages_usual_heading(load, caplog):
     table = pd.DataFrame([ASKED | {"passage": json.dumps(PAIRS)}]).to_csv()
     assert load(table).examples[0].passage == json.dumps(PAIRS)
     assert "head the column `documents`" in caplog.text
-    assert load(table.replace("passage", "documents")).span_names == ("gold", "noise")
+    names = load(table.replace("passage", "documents")).span_names
+    assert names == ("document_0", "document_1", "document_2", "gold", "noise")
 
 
 @pytest.mark.parametrize(
@@ -78,8 +86,12 @@ def test_hotpotqa_has_supporting_documents_and_distractors(tmp_path, layout):
     (example,) = load_data(sources.get(layout) or pd.read_parquet(table)).examples
     assert (example.id, example.fields["level"]) == ("h", "easy")
     assert texts(example) == {
-        "distractor": ["An owl is no lark. It sleeps."],
-        "supporting": ["A lark is a bird. The lark sang."],
+        **{e: ["An owl is no lark. It sleeps."] for e in ("Owl", "document_0", "distractor")},
+        **{
+            e: ["A lark is a bird. The lark sang."]
+            for e in ("Lark", "document_1", "supporting", "gold")
+        },
+        "supporting_fact": [" The lark sang."],
     }
     assert example.passage[example.answer_span[0] :] == "lark sang."
 

@@ -222,8 +222,8 @@ def test_aliases_are_further_gold_answers(load, record):
 def test_musique_has_supporting_paragraphs_and_unanswerable_questions(load):
     answerable, other = load(lines([MUSIQUE, MUSIQUE | {"answerable": False}])).examples
     assert texts(answerable) == {
-        "distractor": ["An owl ate a lark."],
-        "supporting": ["Then a lark sang."],
+        **{e: ["An owl ate a lark."] for e in ("Owl", "document_0", "distractor")},
+        **{e: ["Then a lark sang."] for e in ("Lark", "document_1", "supporting", "gold")},
     }
     assert other.answers == ()
     assert load(json.dumps(MUSIQUE)).examples == (answerable,)
