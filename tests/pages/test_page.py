@@ -45,9 +45,12 @@ def test_markup_in_the_data_never_reaches_the_page_as_markup(tmp_path):
 def test_a_cell_lists_the_questions_that_its_condition_broke_and_fixed(tmp_path):
     em = [[1, 1, 0, 0, 1, 1], [0, 1, 1, 0, 0, 1]]
     group = data_of(render(Report.of(write_synthetic(tmp_path, ["p2"], 6, em=em))))["groups"][0]
-    assert group["lists"]["0.1"] == [0, 1, [2, 1, 0], [[0, 4], [2], []]]
-    assert group["answers"]["0 0"]["4"] == ["right words", 100]
-    assert group["answers"]["0 1"]["4"] == ["Passage", 25]
+    seed, condition, counts, (*flipped, moved) = group["lists"]["0.1"]
+    assert (seed, condition, counts, flipped) == (0, 1, [2, 1, 0, 6], [[0, 4], [2], []])
+    before, after = (group["answers"][key] for key in ("0 0", "0 1"))
+    assert (before["4"][:2], after["4"][:2]) == (["right words", 100], ["Passage", 25])
+    sizes = [abs(after[str(each)][2] - before[str(each)][2]) for each in moved]
+    assert sizes == sorted(sizes, reverse=True) and len(sizes) == 6
 
 
 def test_lists_are_cut_evenly_to_fit_the_page_and_keep_their_counts(tmp_path, monkeypatch):

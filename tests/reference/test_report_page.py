@@ -63,6 +63,8 @@ def test_clicking_a_cell_shows_what_it_broke_and_fixed_and_where_the_list_is_cut
     change = em["p2q layer 0"] - em["baseline"]
     page = open_page(report)
     page.click(P2Q_LAYER_0)
+    assert page.inner_text('#drawer .switch [aria-pressed="true"]').startswith("Moved most")
+    page.click("#drawer button:has-text('Broken')")
     assert page.inner_text("#drawer .cut").startswith(f"{(change < 0).sum()} answers")
     assert "cut to 25" in page.inner_text("#drawer .cut")
     assert page.inner_text(".example .passage .before") == "right words"
@@ -157,8 +159,11 @@ def test_each_run_of_a_mixed_report_lists_its_questions_in_its_own_terms(open_pa
     write_report(runs, tmp_path / "report.html")
     page = open_page(tmp_path / "report.html")
     expected = [
-        (["Broken 108", "Fixed 0"], ["right choice", "baseline chose", "condition chose"]),
-        (["Changed 108"], ["baseline", "condition"]),
+        (
+            ["Broken 108", "Fixed 0", "Moved most 108"],
+            ["right choice", "baseline chose", "condition chose"],
+        ),
+        (["Changed 108", "Moved most 120"], ["baseline", "condition"]),
         (["Lower 108", "Higher 0"], ["gold", "baseline", "condition"]),
     ]
     for group, (lists, lines) in enumerate(expected):

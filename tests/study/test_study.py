@@ -1,12 +1,17 @@
 import pytest
 
 from mrcjax import InputError
+from mrcjax.cli.flags import parse_command
+from mrcjax.cli.verbs import read_config
 from mrcjax.config.config_file import read_config_file
 from mrcjax.config.fields import Config
 from mrcjax.config.overrides import override
+from mrcjax.prompts.windows import Role
 from mrcjax.study.jobs import list_jobs
 from mrcjax.study.runner import study_folder
 from mrcjax.study.sizes import Library, measure
+from mrcjax.zones.anatomy import Anatomy
+from mrcjax.zones.sweeps import list_conditions
 
 PAPER = ("table1", "table2", "table3", *(f"figure{n}" for n in range(3, 8)))
 STUDIES = [
@@ -37,8 +42,21 @@ def config(repository):
 
 def test_no_config_is_left_out(repository):
     files = {path.name for path in (repository / "configs").glob("*.py")}
-    others = {"settings_of_papers.py", "redefine.py", "retrieval.py"}  # these have their own tests
+    # These have their own tests.
+    others = {"settings_of_papers.py", "ioi.py", "redefine.py", "retrieval.py"}
     assert files == {spec.split(":")[0] for spec in STUDIES + TRAININGS} | others
+
+
+@pytest.mark.parametrize(("variant", "patches"), [("heads", 144), ("grid", 576), ("classes", 49)])
+def test_the_indirect_object_config_patches_gpt2s_heads(repository, variant, patches):
+    words = ["sweep", "--config", f"{repository}/configs/ioi.py:{variant}"]
+    sweep = read_config(parse_command(words)).sweep
+    anatomy = Anatomy(
+        12, 12, causal=True, spans=("io", "s1", "s2"), roles=Role.PASSAGE | Role.RESPONSE
+    )
+    choices = {} if sweep.conditions else {"zones": sweep.zones, "op": sweep.op}
+    conditions = list_conditions(sweep.conditions or sweep.name, anatomy, **choices)
+    assert sum(bool(each.parts) and each.patches for each in conditions) == patches
 
 
 @pytest.mark.parametrize("spec", STUDIES)
