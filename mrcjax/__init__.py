@@ -34,6 +34,7 @@ _PUBLIC = {
     "default_config": "config.config_file",
     "evaluate": "jobs.sweeping",
     "explain": "jobs.explaining",
+    "figure": "pages.figures",
     "fine_tune": "jobs.fine_tuning",
     "join_hosts": "runtime.devices",
     "load_data": "data.load",

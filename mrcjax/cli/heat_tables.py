@@ -41,9 +41,11 @@ def _most_needed_heads(analysed: Analysed, spreads: list[Spread]) -> Table:
         name = spread.scope or ("switched off" if spread.action == HIDING else "whole head")
         changes = _changes(analysed, spread)
         for (head, layer), change in sorted(changes.items(), key=lambda item: item[1].value):
-            needed = Entry.of_word(f"h{head}") if change.value < 0 else None
-            rows[layer].setdefault(Column(name, "head"), needed)
-            rows[layer].setdefault(Column(name, "change"), change)
+            is_loss = round(change.value, change.digits) < 0
+            rows[layer].setdefault(
+                Column(name, "head"), Entry.of_word(f"h{head}" if is_loss else "none")
+            )
+            rows[layer].setdefault(Column(name, "change"), change if is_loss else None)
     noun, axis = ("layer", "layer") if spread.width == 1 else ("window", "layers")
     title = f"Each {noun}'s most needed head, {spread.action.done}"
     return _table(analysed, spread, title, axis, rows)

@@ -32,7 +32,8 @@ def summarize(run: PathLike) -> Iterator[str | Table]:
     if any(row["n"] for row in analysed.tested):
         yield from (table for table in _tables(analysed) if table.lines)
         for chart in attention_charts(analysed):
-            yield f"{chart.title}. {chart.remarks[analysed.lead.name]}"
+            if (remark := chart.remarks[analysed.lead.name]).startswith("Rank"):
+                yield f"{chart.title}. {remark}"
         yield from map(printable, share_findings(analysed, analysed.lead))
         yield from map(printable, whole_zone_findings(analysed, analysed.lead))
         if analysed.searches_heads:

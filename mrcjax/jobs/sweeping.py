@@ -62,9 +62,9 @@ class Sweep:
     def __repr__(self) -> str:
         return f"Sweep({str(self.folder)!r}, {len(self.results)} conditions)"
 
-    def answers(self) -> pd.DataFrame:
-        """One row per decoded condition and example."""
-        return open_run(self.folder).answers()
+    def answers(self, examples: bool = False) -> pd.DataFrame:
+        """One row per decoded condition and example; with `examples`, also its texts and fields."""
+        return open_run(self.folder).answers(examples)
 
 
 @checks_arguments

@@ -130,6 +130,9 @@ class Table:
             lines.append(dataclasses.replace(line, entries=kept))
         return dataclasses.replace(self, lines=lines)
 
+    def place_of(self, line: TableLine) -> int:
+        return next(at for at, each in enumerate(self.lines) if each is line)
+
     @property
     def name(self) -> str:
         return f"{self.kind}_{self.metric.name}" if self.metric else self.kind

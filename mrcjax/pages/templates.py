@@ -21,7 +21,7 @@ _PAGES = {
 }
 _SIGNATURES = {
     ".csv": rb"setting,|[^\n]*condition,[^\n]*,em_delta_low,",
-    ".tex": rb"\\begin\{table\}\n\\centering\\small\n\\caption\{",
+    ".tex": rb"\\begin\{table\*?\}\n\\centering\\small\n\\caption\{",
     ".pdf": rb"%PDF.*Matplotlib",
     ".png": rb".PNG.*Matplotlib",
 }
@@ -29,7 +29,7 @@ _FIGURE_NAMES = (
     r"(results|question_types|slices)\.csv|({trained}|baselines)\.(csv|tex)|"
     r"({zones}|correlations|conditions|joint|no_answer|operations|controls|shares|"
     r"layers|windows|heads|grid|"
-    r"each_head|ranks|difference|question_types|slices|cumulative|curve|attention)"
+    r"each_head|ranks|difference|question_types|slices|cumulative|curve|attention|ranking)"
     r"(_.+)?_({metrics})(_(un)?answerable)?\.(csv|tex|pdf|png)"
 )
 _NAMES = {"trained": "trained", "zones": "zones"}

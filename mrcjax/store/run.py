@@ -150,10 +150,19 @@ class Run:
         """Gives the examples, or those with `ids`, in the order of the run's random sample."""
         return self._example_table(columns, ids).to_pandas()
 
-    def answers(self) -> pd.DataFrame:
-        """Gives one row per decoded condition and example."""
+    def answers(self, examples: bool = False) -> pd.DataFrame:
+        """Gives one row per decoded condition and example.
+
+        With `examples`, each also has its question, passage, `gold_answers` and the data's fields.
+        A field that is named as a column of the answers gets the prefix `data_`.
+        """
         tables = [table for _, table in self.read_pieces()]
-        return pa.concat_tables([self.schema.empty_table(), *tables]).to_pandas()
+        rows = pa.concat_tables([self.schema.empty_table(), *tables]).to_pandas()
+        if not examples:
+            return rows
+        own = self.examples().set_index("id")
+        taken = {name: f"data_{name}" for name in (*rows, "gold_answers")}
+        return rows.join(own.rename(columns=taken | {"answers": "gold_answers"}), on="id")
 
     def scores(self) -> RunScores:
         """Gives the usual metrics. `matrices` also reads one that is the readout's own."""

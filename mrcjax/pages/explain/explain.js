@@ -22,6 +22,8 @@ const weightText = (weight) => (weight > 0 && weight < 0.0005 ? "< 0.001" : weig
 const BLUES = range(256).map((step) => channels(-step / 255));
 const blue = (weight, highest) => `rgb(${BLUES[highest ? Math.round(255 * Math.sqrt(weight / highest)) : 0]})`;
 
+const weightKey = (highest, meaning = "weight") => colourKey((along) => blue(along, 1), ["0", weightText(highest / 2), weightText(highest)], meaning);
+
 function showScale(node, highest) {
   node.replaceChildren("0", ramp((along) => blue(along, 1)), weightText(highest));
 }
@@ -113,7 +115,25 @@ function paintAnswer(cell) {
   cell.addEventListener("blur", hideTip);
 }
 
+if (find("#by-layer")) {
+  const { baseline, unit } = find("#by-layer").dataset;
+  const ticks = [-1, 0, 1].map((side) => (unit === "nats" ? (side * largestChange).toFixed(1) : String(100 * side)).replace("-", "−").replace(/^(?=[1-9])/, "+"));
+  const key = [(along) => `rgb(${channels(2 * along - 1)})`, ticks, `change from the baseline's ${unit === "nats" ? `${Number(baseline).toFixed(1)} nats` : `${percent(baseline)}, in points`}`];
+  find("#by-layer-scale").append(ticks[0], ramp(key[0]), ticks[2], ` ${key[2]}`);
+  drawers["by-layer"] = () => {
+    const [[, ...layers], ...rows] = findAll("#by-layer tr").map((row) => [...row.cells]);
+    const cellAt = (row, column) => {
+      const cell = rows[row][column + 1];
+      const change = changeIn(cell) / largestChange;
+      return { text: cell.textContent, fill: `rgb(${channels(change)})`, isMarked: cell.matches(".changed"), isDark: Math.abs(change) > 0.6 };
+    };
+    const texts = (cells) => cells.map((cell) => cell.textContent);
+    const grid = labelled(cellGrid(rows.length, layers.length, [38, 28], cellAt), texts(rows.map(([zone]) => zone)), texts(layers), ["zone", "layer"]);
+    return stacked([titled(find("#by-layer h3").textContent, grid), colourKey(...key)]);
+  };
+}
 findAll("#by-layer td").forEach(paintAnswer);
+document.addEventListener("keydown", ({ key }) => key === "Escape" && selection.word !== null && select({ word: null }));
 asOneTabStop(findAll("#by-layer td"), findAll("#by-layer thead th").length - 1);
 document.addEventListener("scroll", () => document.activeElement.matches("#by-layer td") || hideTip(), { capture: true, passive: true });
 const marked = find("#passage mark");

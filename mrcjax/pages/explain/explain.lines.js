@@ -172,7 +172,29 @@
   find("#all-heads").addEventListener("click", () => choose({ heads: new Set(range(data.heads)) }));
   find("#no-heads").addEventListener("click", () => choose({ heads: new Set() }));
   wordChoice.addEventListener("change", () => select({ word: wordChoice.value ? Number(wordChoice.value) : null }));
-  for (const toggle of toggles) toggle.addEventListener("change", listTokens);
+  for (const toggle of toggles) {
+    toggle.addEventListener("change", () => {
+      // Other tokens now lie where the columns were scrolled to.
+      follow = true;
+      listTokens();
+    });
+  }
+  drawers["token-lines"] = async () => {
+    await update();
+    const [high, length, texts] = [14, 280, shown.map((at) => tokens[at].text)];
+    const [left, y] = [widest(texts) + 6, (token) => 18 + (shown.indexOf(token) + 0.5) * high];
+    const nodes = [
+      lettering("attends", left - 6, 7, { anchor: "end", fill: SOFT, "font-style": "italic" }),
+      lettering("is attended to", left + length + 6, 7, { fill: SOFT, "font-style": "italic" }),
+      ...shown.flatMap((token, at) => [lettering(texts[at], left - 6, y(token), { anchor: "end" }), lettering(texts[at], left + length + 6, y(token))]),
+      ...lines.toReversed().map(({ weight, head, from, to }) =>
+        shape("line", { x1: left, x2: left + length, y1: y(from), y2: y(to), stroke: headColour(head), "stroke-width": 1.5, opacity: ((0.9 * weight) / lines[0].weight).toFixed(3) })),
+    ];
+    const body = { nodes: [moved({ nodes }, Math.max(0, 56 - left), 0)], width: Math.max(left, 56) + length + Math.max(left, 90), height: 18 + shown.length * high };
+    const heads = [...chosen.heads].sort((a, b) => a - b).map((head) => [`head ${head}`, headColour(head)]);
+    const note = paragraph(find("#lines-note").textContent.replace(" Each side scrolls on its own.", ""), body.width, 11, { fill: SOFT });
+    return stacked([titled(find("#lines-title").textContent, body), seriesKey(heads, body.width), note], 8);
+  };
   onSelect((change) => {
     const { head, word, side } = selection;
     const heads = "head" in change && !change.keepsOthers ? { heads: new Set([head % data.heads]) } : {};

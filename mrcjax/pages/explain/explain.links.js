@@ -11,6 +11,13 @@
   const textOf = (word, axis) => written(word.text || "␣", axes[axis] === "question");
   let [axes, down, across, width] = [[], [], [], 0];
 
+  // Whether the selected link runs in that direction.
+  function holdsLink(direction) {
+    const { axes: nouns, turned } = data.links[direction];
+    const ends = turned ? [selection.target, selection.word] : [selection.word, selection.target];
+    return nouns.every((noun, axis) => data.links[noun].some((word) => word.token === ends[axis]));
+  }
+
   function listWords() {
     axes = data.links[chosen.direction].axes;
     [down, across] = axes.map((noun) => data.links[noun]);
@@ -59,7 +66,7 @@
     }
     const [row, column] = [down.findIndex(isSelected), across.findIndex(isSelected)];
     Object.assign(context, { strokeStyle: "#1b2330", lineWidth: 2 });
-    if (Math.min(row, column) >= 0) context.strokeRect(column * width, row * HEIGHT, width - 1, HEIGHT - 1);
+    if (holdsLink(chosen.direction)) context.strokeRect(column * width, row * HEIGHT, width - 1, HEIGHT - 1);
     const [{ scrollLeft, clientWidth }, x] = [canvas.parentNode, column * width];
     if (column >= 0 && (x < scrollLeft || x + width > scrollLeft + clientWidth)) canvas.parentNode.scrollLeft = x - clientWidth / 2;
     press(findAll("#direction button"), (each) => each.value === chosen.direction);
@@ -117,8 +124,17 @@
   onSelect((change) => {
     // A head that was picked by itself is the one to show here too.
     if (!("word" in change)) chosen.pooling = "selected";
+    const directions = findAll("#direction button").map((button) => button.value);
+    if (!holdsLink(chosen.direction)) chosen.direction = directions.find(holdsLink) ?? chosen.direction;
     draw();
   });
+  drawers.words = async () => {
+    await draw();
+    const highest = weights().reduce((a, b) => Math.max(a, b), 0);
+    const body = cellGrid(down.length, across.length, [16, 18], (row, column) => ({ fill: blue(weights()[row * across.length + column], highest) }));
+    const texts = (words) => words.map((word) => word.text || "␣");
+    return stacked([titled(find("#matrix-title").textContent, labelled(body, texts(down), texts(across), axes)), weightKey(highest)]);
+  };
   withTip(canvas, describe);
   draw();
   new ResizeObserver(noteScrolling).observe(canvas.parentNode);

@@ -33,11 +33,13 @@ async function unpack(base64) {
   const style = getComputedStyle(document.body);
   // A zoomed map shows `span` tokens each way, around the token in `middle`.
   const chosen = { zone: null, span: null, middle: [0, 0] };
-  const [FEWEST_SHOWN, ANSWER_COLOUR] = [12, "#ffd54d"];
+  const [FEWEST_SHOWN, ANSWER_COLOUR, SELECTION_COLOUR] = [12, "#ffd54d", "#f76707"];
   let drawn = null;
 
   // In a long window a special token would be thinner than the outlines, though it draws most attention.
   const widened = (shown) => shown.flatMap((at) => Array(isSpecial(tokens[at]) ? Math.max(1, Math.floor(shown.length / 64)) : 1).fill(at));
+
+  const within = (axis) => shownTokens(toggles).filter((at) => !chosen.zone || inZone(chosen.zone, axis)(tokens[at]));
 
   function zoomed(shown, axis) {
     if (!chosen.span) return widened(shown);
@@ -46,15 +48,17 @@ async function unpack(base64) {
     return shown.slice(first, first + chosen.span);
   }
 
-  // The answer is marked beside both axes, and the selected word across the map.
+  // The answer is marked beside both axes, and the selected word by a dashed frame, unlike any weight.
   function mark(context, { rows, columns, left, top, width, height }) {
     const [across, down] = [width / columns.length, height / rows.length];
     const [from, to] = selection.side === "from" ? [selection.word, selection.target] : [null, selection.word];
-    Object.assign(context, { fillStyle: ANSWER_COLOUR, strokeStyle: style.getPropertyValue("--ink"), lineWidth: 1 });
+    Object.assign(context, { fillStyle: ANSWER_COLOUR, strokeStyle: SELECTION_COLOUR, lineWidth: 1 });
+    context.setLineDash([4, 4]);
     for (const [y, tall] of runs(rows, (token) => token.answer)) context.fillRect(left - 4, top + y * down, 4, Math.max(tall * down, 3));
     for (const [x, wide] of runs(columns, (token) => token.answer)) context.fillRect(left + x * across, top - 4, Math.max(wide * across, 3), 4);
-    for (const [y, tall] of runs(rows, (token) => token.first === from)) context.strokeRect(left, top + y * down, width, tall * down);
-    for (const [x, wide] of runs(columns, (token) => token.first === to)) context.strokeRect(left + x * across, top, wide * across, height);
+    for (const [y, tall] of runs(rows, (token) => token.first === from)) context.strokeRect(left, top + y * down - 1, width, tall * down + 2);
+    for (const [x, wide] of runs(columns, (token) => token.first === to)) context.strokeRect(left + x * across - 1, top, wide * across + 2, height);
+    context.setLineDash([]);
   }
 
   // Where several cells share a pixel it takes the highest, so that one strong cell still shows.
@@ -141,7 +145,6 @@ async function unpack(base64) {
   const drawMap = latestOnly(find("#enlarged"), async (overtaken) => {
     const codes = await codesOf(selection.head);
     if (overtaken()) return;
-    const within = (axis) => shownTokens(toggles).filter((at) => !chosen.zone || inZone(chosen.zone, axis)(tokens[at]));
     const [rows, columns, size] = [zoomed(within(0), 0), zoomed(within(1), 1), canvas.clientWidth];
     const margin = (shown) => ((size - LABEL_MARGIN) / shown.length >= LABEL_PIXELS ? LABEL_MARGIN : BAND_MARGIN);
     const [left, top] = [margin(rows), margin(columns)];
@@ -157,6 +160,7 @@ async function unpack(base64) {
   });
 
   function showChoice() {
+    canvas.style.touchAction = chosen.span ? "none" : "";
     const title = nameOf(selection.head).replace("l", "L");
     find("#map-title").textContent = chosen.zone ? `${title}: ${chosen.zone}` : title;
     press(thumbnails, (_, at) => at === selection.head);
@@ -218,15 +222,74 @@ async function unpack(base64) {
   chosen.middle = [answer, answer];
   find("#zoom-in").addEventListener("click", () => zoom(1 / 2));
   find("#zoom-out").addEventListener("click", () => zoom(2));
+  // Moves a zoomed map by so many tokens down and across.
+  function pan(steps) {
+    const middle = [drawn.rows, drawn.columns].map((shown, axis) => {
+      const all = within(axis);
+      const first = Math.max(0, Math.min(all.indexOf(shown[0]) + steps[axis], all.length - chosen.span));
+      return all[Math.min(first + Math.floor(chosen.span / 2), all.length - 1)];
+    });
+    choose({ middle });
+  }
+
+  let [grip, hasMoved] = [null, false];
+  canvas.addEventListener("pointerdown", ({ clientX, clientY }) => ([grip, hasMoved] = [[clientY, clientX], false]));
+  canvas.addEventListener("pointermove", ({ clientX, clientY, buttons }) => {
+    if (!(buttons && grip && chosen.span)) return;
+    const sizes = [drawn.height / drawn.rows.length, drawn.width / drawn.columns.length];
+    const steps = [clientY, clientX].map((at, axis) => Math.trunc((grip[axis] - at) / sizes[axis]));
+    if (!steps.some(Boolean)) return;
+    [grip, hasMoved] = [grip.map((at, axis) => at - steps[axis] * sizes[axis]), true];
+    pan(steps);
+  });
+  canvas.addEventListener("keydown", (event) => {
+    const steps = { ArrowLeft: [0, -4], ArrowRight: [0, 4], ArrowUp: [-4, 0], ArrowDown: [4, 0] }[event.key];
+    if (!(steps && chosen.span)) return;
+    event.preventDefault();
+    pan(steps);
+  });
+
+  // Each cell is one pixel of an image, enlarged without blur.
+  function savedMap(codes, rows, columns, [width, height], pixels) {
+    const { sheet, highest } = picture(codes, rows, columns, pixels);
+    const image = shape("image", { href: sheet.toDataURL(), width, height, preserveAspectRatio: "none", style: "image-rendering: pixelated" });
+    return { nodes: [image, box(0, 0, width, height, "none", { stroke: "#dfe3e9" })], width, height, highest };
+  }
+
+  drawers.enlarged = async () => {
+    await drawMap();
+    const [rows, columns] = [drawn.rows, drawn.columns].map((shown) => [...new Set(shown)]);
+    const [step, zones] = [Math.max(8, Math.min(22, 600 / Math.max(rows.length, columns.length))), chosen.zone ? [chosen.zone] : OUTLINED];
+    const body = savedMap(drawn.codes, rows, columns, [columns.length * step, rows.length * step], Infinity);
+    const colours = zones.map((zone) => [zone, style.getPropertyValue(`--${zone}`)]);
+    for (const [zone, stroke] of colours) {
+      for (const [y, tall] of runs(rows, inZone(zone, 0))) {
+        body.nodes.push(...runs(columns, inZone(zone, 1)).map(([x, wide]) => box(x * step + 1, y * step + 1, wide * step - 2, tall * step - 2, "none", { stroke, "stroke-width": 1.5 })));
+      }
+    }
+    const texts = (shown) => shown.map((at) => tokens[at].text);
+    const map = labelled(body, texts(rows), texts(columns), ["attends", "is attended to"]);
+    return stacked([titled(find("#map-title").textContent, map), weightKey(weightOf(body.highest)), seriesKey(colours, 420)]);
+  };
+  drawers.overview = async () => {
+    const [shown, size] = [widened(shownTokens(toggles)), 64];
+    const maps = await Promise.all(range(thumbnails.length).map(codesOf));
+    const nodes = maps.map((codes, at) => moved(savedMap(codes, shown, shown, [size - 3, size - 3], 3 * size), (at % data.heads) * size, Math.floor(at / data.heads) * size));
+    const grid = labelled({ nodes, width: data.heads * size, height: data.layers * size }, range(data.layers), range(data.heads), ["layer", "head"]);
+    return stacked([grid, weightKey(1, "weight, as a share of the head's highest")]);
+  };
   canvas.addEventListener("click", ({ offsetX, offsetY }) => {
-    const cell = cellAt(offsetX, offsetY);
+    const cell = !hasMoved && cellAt(offsetX, offsetY);
     if (cell) select({ word: tokens[cell[0]].first, target: tokens[cell[1]].first });
   });
   onSelect(({ word }) => {
     const middle = selection.side === "from" ? [word, selection.target] : [null, word];
     choose({ middle: middle.map((at, axis) => at ?? chosen.middle[axis]) });
   });
-  thumbnails.forEach((button, head) => button.addEventListener("click", () => select({ head })));
+  thumbnails.forEach((button, head) => button.addEventListener("click", () => {
+    select({ head });
+    find("#enlarged").scrollIntoView({ block: "nearest" });
+  }));
   asOneTabStop(thumbnails, data.heads);
   for (const button of zoneButtons) {
     button.addEventListener("click", () => choose({ zone: button.value === chosen.zone ? null : button.value }));

@@ -106,7 +106,7 @@ def _render(explained: Explanation) -> str:
     window = explained.window
     answers = explained.answers.rename(columns={PROBABILITIES[explained.target]: "probability"})
     followed = "original" if explained.target == "own" else "gold answer"
-    in_grid = _in_grid(answers)
+    is_in_grid = in_grid(answers)
     question = window.example.question.strip()
     read = window.offsets[has_role(window.roles, Role.QUESTION)].max()
     links = _strongest(explained.links.sort_index())
@@ -125,16 +125,16 @@ def _render(explained: Explanation) -> str:
         roles={name for name, role in ROLES.items() if has_role(window.roles, role).any()},
         prompt=prompt_parts(window),
         only_hides=answers.op.iloc[1:].eq("hide").all(),
-        grid_action="Patched" if answers.op[in_grid].eq("patch").any() else "Hidden",
+        grid_action="Patched" if answers.op[is_in_grid].eq("patch").any() else "Hidden",
         versions=_versions(window),
         question=question,
         is_question_cut=any(map(str.isalnum, question[read:])),
         question_language=guess_language([question]),
         language=guess_language([window.example.passage or question]),
         passage=passage_parts(window),
-        conditions=answers[~in_grid].to_dict("records"),
-        grid=_by_zone_and_layer(answers[in_grid]),
-        changes=list(_changes(answers[in_grid])),
+        conditions=answers[~is_in_grid].to_dict("records"),
+        grid=_by_zone_and_layer(answers[is_in_grid]),
+        changes=list(_changes(answers[is_in_grid])),
         links=links,
         data=data,
     )
@@ -149,7 +149,7 @@ def _versions(window: Window) -> dict[str, tuple[Marked, Marked]]:
     return {noun: marked_difference(*both) for noun, both in texts.items() if both[0] != both[1]}
 
 
-def _in_grid(answers: pd.DataFrame) -> "pd.Series[bool]":
+def in_grid(answers: pd.DataFrame) -> "pd.Series[bool]":
     """Marks the conditions that hide or patch one zone in one layer, if they fill a grid."""
     names = answers.condition.str.removesuffix(" patch")
     single = names == answers.zone + " layer " + answers.layers
@@ -219,12 +219,12 @@ def _map_data(explained: Explanation) -> dict[str, Any]:
         "zones": list(sides),
         "roles": {name: role.value for name, role in ROLES.items()},
         "shares": explained.shares[list(sides)].round(4).to_dict("list"),
-        "opening": _opening_head(explained),
+        "opening": opening_head(explained),
         **packed_maps(explained.attention),
     }
 
 
-def _opening_head(explained: Explanation) -> int:
+def opening_head(explained: Explanation) -> int:
     """Numbers the head with the strongest link between two words, in `r2p` if there is that."""
     links = explained.links.assign(is_elsewhere=explained.links.zone != "r2p")
     link = links.sort_values(["is_elsewhere", "punctuation"], kind="stable").iloc[0]

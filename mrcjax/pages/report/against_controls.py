@@ -55,7 +55,11 @@ def controls_table(analysed: Sequence[Analysed], metric: Metric) -> Table:
         "condition costs more than chance; the largest come first."
     )
     title = "Random controls"
-    return Table("controls", title, caption, "condition", lines, metric=metric, is_ranked=True)
+    empty = [
+        row["condition"] for e in analysed for row in e.controls.to_dict("records") if not row["n"]
+    ]
+    notes = [f"No question counts for both {some_of(empty)} and its control."] if empty else []
+    return Table("controls", title, caption, "condition", lines, notes, metric, is_ranked=True)
 
 
 def _lines(analysed: Analysed, metric: Metric) -> Iterator[TableLine]:

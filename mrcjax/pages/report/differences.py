@@ -1,4 +1,4 @@
-"""Groups of runs on the same questions or their variants, each set against the first of them."""
+"""Groups of runs on the same questions or their variants, set against each other."""
 
 import contextlib
 import dataclasses
@@ -12,6 +12,8 @@ from mrcjax.analysis.pairing import pair_questions
 from mrcjax.errors import InputError
 from mrcjax.pages.report.analysed import Analysed, ResultRow
 
+#: Of more groups, each is set against only the first that it can be.
+MOST_IN_ALL_PAIRS = 6
 _DIFFERENCE = re.compile(r"_difference(_low|_high|)$")
 
 
@@ -22,7 +24,7 @@ class Difference:
     first: Analysed
     second: Analysed
     #: By the place of a shared condition in the second, with the difference as its `delta`.
-    #: Random controls are left out.
+    #: Its `sides` are the two groups' own rows. Random controls are left out.
     rows: dict[int, ResultRow]
     baseline: ResultRow
     #: How many pairs are of a variant and its original.
@@ -37,15 +39,16 @@ def differences(analysed: Sequence[Analysed]) -> Iterator[Difference]:
     swept = [each for each in analysed if each.has_sweep]
     for at, second in enumerate(swept):
         own = set(second.group.conditions[1:])
-        for first in swept[:at]:
+        for place, first in enumerate(swept[:at]):
             if own.isdisjoint(first.group.conditions) or not is_comparable(
                 first.group, second.group
             ):
                 continue
             # Most pairs of a study are on other data, which is no fault.
             with contextlib.suppress(InputError):
-                yield _difference(first, second)
-                break
+                yield _difference(first, second, f"minus{place or ''}")
+                if len(swept) > MOST_IN_ALL_PAIRS:
+                    break
 
 
 def as_result_rows(differences: pd.DataFrame) -> list[ResultRow]:
@@ -54,7 +57,7 @@ def as_result_rows(differences: pd.DataFrame) -> list[ResultRow]:
     return renamed.to_dict("records")
 
 
-def _difference(first: Analysed, second: Analysed) -> Difference:
+def _difference(first: Analysed, second: Analysed, suffix: str) -> Difference:
     pairing = pair_questions(first.group, second.group)
     table = group_comparison(first.group, second.group, pairing, by_kind=len(second.kinds) > 1)
     places = {row["condition"]: place for place, row in enumerate(second.rows)}
@@ -62,8 +65,9 @@ def _difference(first: Analysed, second: Analysed) -> Difference:
     for row in as_result_rows(table):
         own = second.rows[place := places[row["condition"]]]
         estimated = first.estimated or own["estimated"]
-        named = {"cell": f"{own['cell']}.minus", "parts": own["parts"], "minus": first.title}
-        rows[place] = row | named | {"estimated": estimated}
+        named = {"cell": f"{own['cell']}.{suffix}", "parts": own["parts"], "minus": first.title}
+        sides = own, first.rows[first.group.places[row["condition"]]]
+        rows[place] = row | named | {"estimated": estimated, "sides": sides}
     baseline = rows.pop(0)
     tested = {place: row for place, row in rows.items() if pd.isna(row["control_of"])}
     return Difference(first, second, tested, baseline, pairing.variants)

@@ -2,7 +2,9 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import pandas as pd
 from etils import epath
@@ -12,13 +14,16 @@ from mrcjax.pages.latex import to_latex
 from mrcjax.pages.report import published
 from mrcjax.pages.report.analysed import Analysed, metrics_of
 from mrcjax.pages.report.heatmaps import HeatMap, Panel
+from mrcjax.pages.report.phrases import caveats
 from mrcjax.pages.report.plots import Plot
+from mrcjax.pages.report.ranking import ranking_table
 from mrcjax.pages.spreadsheet import to_csv, to_frame
-from mrcjax.pages.tables import Table
-from mrcjax.pages.wording import slug
+from mrcjax.pages.tables import Table, largest_first
+from mrcjax.pages.wording import counted, slug
 from mrcjax.settings.identity import digest
 from mrcjax.store.metrics import Metric
 
+_MOST_RANKED = 10
 _PAPER_NAMES = {
     "trained": "table1",
     "zones": "table2",
@@ -51,25 +56,59 @@ def save_tables(
         write_whole(folder / f"{name}.tex", to_latex(table))
 
 
-def save_figures(
-    folder: epath.Path, maps: Sequence[HeatMap], plots: Sequence[Plot], paper: bool
-) -> None:
-    # Imported here: Matplotlib takes half a second, and a sweep's own report needs none of it.
-    from mrcjax.pages.report.figures.heatmaps import figure_files
-    from mrcjax.pages.report.figures.plots import plot_files
+class Drawable(NamedTuple):
+    #: Its files' name, up to the metric.
+    name: str
+    metric: Metric
+    draw: Callable[[], Any]
 
-    def save(name: str, metric: Metric, files: dict[str, bytes]) -> None:
-        for suffix, content in files.items():
-            write_whole(folder / f"{name}_{metric.name}.{suffix}", content)
+
+def save_figures(folder: epath.Path, figures: Iterable[Drawable]) -> None:
+    from mrcjax.pages.report.figures.style import saved_forms
+
+    for each in figures:
+        for suffix, content in saved_forms(each.draw()).items():
+            write_whole(folder / f"{each.name}_{each.metric.name}.{suffix}", content)
+
+
+def report_figures(
+    analysed: Sequence[Analysed], maps: Sequence[HeatMap], plots: Sequence[Plot], paper: bool
+) -> Iterator[Drawable]:
+    """The main one comes first."""
+    # Imported here: Matplotlib takes half a second, and a sweep's own report needs none of it.
+    from mrcjax.pages.report.figures.heatmaps import draw
+    from mrcjax.pages.report.figures.plots import draw_plot
 
     for name, panels in named_figures(maps, paper):
+        notes = next((each.notes for each in maps if each.panels is panels), [])
         for metric in metrics_of([panel.owner for panel in panels]):
             if having := [e for e in panels if e.has(metric)]:
-                save(name, metric, figure_files(having, metric, paper))
+                yield Drawable(name, metric, functools.partial(draw, having, metric, paper, notes))
+    ranked = [each for each in analysed if any(row["n"] for row in each.tested)]
+    for name, each in zip(_names([("ranking", e.title) for e in ranked]), ranked, strict=True):
+        for metric in each.readout.metrics:
+            yield Drawable(name, metric, functools.partial(_ranking, each, metric))
     drawn = [plot for plot in plots if plot.charts]
-    for name, plot in zip(_names([(e.kind, e.owner) for e in drawn]), drawn, strict=True):
+    for name, plot in zip(_names([(e.kind, e.owner.title) for e in drawn]), drawn, strict=True):
         for metric in plot.owner.metrics:
-            save(name, metric, plot_files(plot, metric, paper))
+            yield Drawable(name, metric, functools.partial(draw_plot, plot, metric, paper))
+
+
+def _ranking(analysed: Analysed, metric: Metric) -> Any:
+    from mrcjax.pages.report.figures.ranking import draw_intervals
+    from mrcjax.pages.report.figures.style import styled
+
+    lines = largest_first(ranking_table(analysed, metric).lines)
+    lines = [line for line in lines if line.changes][:_MOST_RANKED]
+    notes = [
+        f"The {len(lines)} largest of {counted(len(analysed.tested), 'change')}, with 95% intervals. "
+        "Filled: significant after correction.",
+        *caveats([analysed]),
+    ]
+    labels, entries = [line.label for line in lines], [line.changes[0] for line in lines]
+    with styled([analysed.title, *labels]):
+        axis = f"change in {metric.label}, in {metric.unit}"
+        return draw_intervals(labels, entries, axis, analysed.title, notes)
 
 
 def _name(kind: str, paper: bool) -> str:
@@ -79,7 +118,14 @@ def _name(kind: str, paper: bool) -> str:
 def named_figures(maps: Sequence[HeatMap], paper: bool) -> Iterator[tuple[str, list[Panel]]]:
     ways = _slugs({each.by for each in maps})
     stems = [f"slices_{ways[e.by]}" if e.kind == "slices" else _name(e.kind, paper) for e in maps]
-    names = _names([(stem, each.owner) for stem, each in zip(stems, maps, strict=True)])
+    owners = [each.owner.title if each.owner else "" for each in maps]
+    # A group that is compared with several others has a figure for each.
+    counts = collections.Counter(zip(stems, owners, strict=True))
+    titles = [
+        each.title if counts[stem, owner] > 1 else owner
+        for each, stem, owner in zip(maps, stems, owners, strict=True)
+    ]
+    names = _names(list(zip(stems, titles, strict=True)))
     for name, each in zip(names, maps, strict=True):
         if paper and each.kind == "layers":
             yield from _layer_figures(each.panels)
@@ -87,11 +133,11 @@ def named_figures(maps: Sequence[HeatMap], paper: bool) -> Iterator[tuple[str, l
             yield name, each.panels
 
 
-def _names(figures: Sequence[tuple[str, Analysed | None]]) -> list[str]:
-    """Where several groups have a figure of one name, each adds its own."""
+def _names(figures: Sequence[tuple[str, str]]) -> list[str]:
+    """Where several groups have a figure of one name, each adds its title."""
     counts = collections.Counter(name for name, _ in figures)
-    slugs = _slugs({owner.title for _, owner in figures if owner})
-    return [f"{e}_{slugs[owner.title]}" if owner and counts[e] > 1 else e for e, owner in figures]
+    slugs = _slugs({title for _, title in figures})
+    return [f"{e}_{slugs[title]}" if title and counts[e] > 1 else e for e, title in figures]
 
 
 def _slugs(titles: set[str]) -> dict[str, str]:

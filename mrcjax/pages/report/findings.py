@@ -11,7 +11,13 @@ from mrcjax.pages.report.differences import Difference
 from mrcjax.pages.report.head_curve import curve_findings
 from mrcjax.pages.report.layout import CUMULATIVE, Spread
 from mrcjax.pages.report.no_answer import no_answer_findings
-from mrcjax.pages.report.open_questions import idle_zones, nothing_clear, what_would_settle
+from mrcjax.pages.report.open_questions import (
+    answers_nothing,
+    idle_zones,
+    nothing_clear,
+    overstated,
+    what_would_settle,
+)
 from mrcjax.pages.report.patch_shares import share_findings
 from mrcjax.pages.report.phrases import (
     UNIONS,
@@ -24,6 +30,7 @@ from mrcjax.pages.report.phrases import (
     single_zones_first,
     size_of,
     small_amount,
+    within_room,
 )
 from mrcjax.pages.report.trained import Ablation
 from mrcjax.pages.report.under_operations import operation_findings
@@ -31,6 +38,7 @@ from mrcjax.pages.wording import counted, listed, number, numbered
 from mrcjax.store.metrics import GOLD_LOGPROB, Metric
 from mrcjax.zones.zones import ZONES
 
+MOST_FINDINGS = 5
 #: Losses as a share of the baseline's score: a failure, a slight one, and the most it may be.
 _FAILING, _SLIGHT, _SLIGHT_AT_MOST = 1 / 2, 1 / 20, 1 / 4
 #: By target, the words for a failure, for the least loss, and for a slight one.
@@ -48,33 +56,48 @@ _FAMILIES = {
 
 
 def findings(analysed: Analysed, metric: Metric) -> list[str]:
-    """Says what matters, then what was not found, and last what would settle it."""
+    """Says what matters, then what was not found, and last what would settle it.
+
+    Each kind of finding has its first sentence before any has a second.
+    """
     if not analysed.rows[0]["n"]:
         return ["No question is finished yet."]
     metric = analysed.own(metric) or analysed.lead
     if not analysed.tested:
-        return list(no_answer_findings(analysed, metric))
+        return [*answers_nothing(analysed, metric), *no_answer_findings(analysed, metric)]
     if math.isnan(analysed.rows[0][metric.name]):
         cause = ": no window holds a gold answer" if metric == GOLD_LOGPROB else ""
         return [f"No question has a figure for {metric.label}{cause}."]
-    tellers = (
-        nothing_clear,
-        share_findings,
-        no_answer_findings,
-        whole_zone_findings,
-        _layers,
-        _cumulative,
-        _heads,
-        curve_findings,
-        _others,
-        _gains_at_decoding,
-        idle_zones,
-        operation_findings,
-        control_findings,
-        _joint,
-        what_would_settle,
+    of_heads = [_heads] if analysed.searches_heads else []
+    tellers = dict.fromkeys(
+        [
+            answers_nothing,
+            nothing_clear,
+            share_findings,
+            curve_findings,
+            *of_heads,
+            whole_zone_findings,
+            no_answer_findings,
+            _layers,
+            _cumulative,
+            _heads,
+            _others,
+            _gains_at_decoding,
+            control_findings,
+            operation_findings,
+            _joint,
+            overstated,
+            idle_zones,
+            what_would_settle,
+        ]
     )
-    return [sentence for tell in tellers for sentence in tell(analysed, metric)]
+    told = [
+        (turn, place, sentence)
+        for place, tell in enumerate(tellers)
+        for turn, sentence in enumerate(tell(analysed, metric))
+    ]
+    chosen = sorted(told)[:MOST_FINDINGS]
+    return [sentence for *_, sentence in sorted(chosen, key=lambda each: each[1])]
 
 
 def difference_findings(difference: Difference, metric: Metric) -> list[str]:
@@ -84,7 +107,15 @@ def difference_findings(difference: Difference, metric: Metric) -> list[str]:
     delta, baseline = f"{metric.name}_delta", difference.baseline
     if math.isnan(baseline[delta]):
         return [f"The runs share no question whose {metric.label} is known."]
-    sentences = [f"No difference between the baselines' {metric.label} is clear."]
+    own = [
+        number(e.rows[0][metric.name], metric.digits) for e in (difference.second, difference.first)
+    ]
+    low, high = (number(baseline[f"{delta}_{end}"], metric.digits, True) for end in ("low", "high"))
+    sentences = [
+        f"The baselines' {metric.label} is {own[0]} against {own[1]}. On the "
+        f"{counted(baseline['clusters'], 'cluster')} of questions that they share, that difference "
+        f"is not significant after correction (95% interval {low} to {high})."
+    ]
     if marked([baseline], metric):
         side, second = "higher" if baseline[delta] > 0 else "lower", difference.second.title
         sentences = [f"At the baseline, {second} is {side} by {size_of(baseline, metric)}."]
@@ -141,9 +172,9 @@ def whole_zone_findings(analysed: Analysed, metric: Metric) -> Iterator[str]:
                 what = zone if at else explained(zone)
                 what = f"just the {top_k} highest scores of {zone}" if top_k else what
                 cost = f"in every layer costs {size_of(losses[0], metric)}."
-                yield f"{spread.action.doing(what)} {cost}{runners_up(losses, metric, 'zone')}"
-                if not top_k and metric.is_share:
-                    yield from _most_and_least(analysed, spread, rows, losses[0], metric)
+                outcome = _most_and_least(analysed, spread, rows, losses[0], metric)
+                after = "".join(f" {e}" for e in outcome) if metric.is_share and not top_k else ""
+                yield f"{spread.action.doing(what)} {cost}{after or runners_up(losses, metric, 'zone')}"
 
 
 def _most_and_least(
@@ -156,7 +187,8 @@ def _most_and_least(
     mildest = max(single_zones_first(rows), key=lambda row: row[f"{key}_delta"])
 
     def fall(row: ResultRow) -> str:
-        return f"{number(row[key] - row[f'{key}_delta'], 1)} to {number(row[key], 1)}"
+        before = row[key] - row[f"{key}_delta"]
+        return f"{number(before, 1)} to {number(before + within_room(row, metric)[0], 1)}"
 
     if worst[f"{key}_delta_high"] < -baseline * _FAILING:
         sentence = f"{verb} {worst['zone']} {fails}: {metric.label} goes from {fall(worst)}."
@@ -180,9 +212,11 @@ def _layers(analysed: Analysed, metric: Metric) -> Iterator[str]:
         has_union = any(ZONES.get(str(name)) in UNIONS for name, _ in spread.rows)
         single = " for a single zone" if has_union and part.zone not in UNIONS else ""
         step = "Layer by layer" if spread.width == 1 else f"With {spread.width} layers at a time"
+        what = f"{spread.action.of(zone)} in {numbered('layer', part.indices(0))}"
+        what = what if worst["condition"] == part.name else f"“{worst['condition']}”"
         sentence = (
-            f"{step}{spread.aside}, the largest loss{single} is from {spread.action.of(zone)} in "
-            f"{numbered('layer', part.indices(0))}: {size_of(worst, metric)}."
+            f"{step}{spread.aside}, the largest clear loss{single} is from {what}: "
+            f"{size_of(worst, metric)}."
         )
         if len(losses) > 1:
             clear = "The loss is clear" if spread.width == 1 else "Windows with a clear loss start"
@@ -190,16 +224,12 @@ def _layers(analysed: Analysed, metric: Metric) -> Iterator[str]:
         yield sentence
 
 
-def _by_zone(rows: Sequence[ResultRow], with_counts: bool = False) -> str:
+def _by_zone(rows: Sequence[ResultRow]) -> str:
     """Gives, for example, `p2 in layers 0–2; q2 in layer 4`."""
     layers: dict[str, list[int]] = {}
     for (part,) in (row["parts"] for row in rows):
         layers.setdefault(part.zone.name, []).append(part.indices(0)[0])
-    places = []
-    for zone, own in layers.items():
-        heads = f"{counted(len(own), 'head')} of " if with_counts else ""
-        places.append(f"{_named(zone)} in {heads}{numbered('layer', set(own))}")
-    return "; ".join(places)
+    return "; ".join(f"{_named(e)} in {numbered('layer', set(own))}" for e, own in layers.items())
 
 
 def _named(zone: str) -> str:
@@ -243,14 +273,12 @@ def _heads(analysed: Analysed, metric: Metric) -> Iterator[str]:
         rows = rows_in(analysed, spreads)
         if losses := losses_of(rows, metric):
             worst, *_ = single = single_zones_first(losses)
-            largest = "largest" if worst is losses[0] else "largest for a single zone"
+            largest = "largest of them" + ("" if worst is losses[0] else " for a single zone")
             yield (
                 f"{doing} brings a clear loss in {len(losses)} of {counted(len(rows), 'case')}. "
                 f"The {largest} is “{worst['condition']}”: {size_of(worst, metric)}."
                 + runners_up(single, metric)
             )
-            if spreads[0].kind == "grid" and len(losses) > 1:
-                yield f"Those clear losses are from {_by_zone(losses, with_counts=True)}."
 
 
 def _others(analysed: Analysed, metric: Metric) -> Iterator[str]:

@@ -10,7 +10,7 @@ from mrcjax.pages.actions import CHANGING, HIDING, Action, shared_action
 from mrcjax.pages.report.analysed import Analysed, ResultRow
 from mrcjax.pages.report.differences import Difference
 from mrcjax.pages.report.layout import Position, Spread, zone_order
-from mrcjax.pages.report.phrases import caveats
+from mrcjax.pages.report.phrases import caveats, some_of
 from mrcjax.pages.report.sliced import (
     FEWEST_OF_A_SLICE,
     MOST_SLICES_DRAWN,
@@ -23,8 +23,8 @@ from mrcjax.store.metrics import Metric
 
 #: From the largest loss to the largest gain, as in the paper: blue below zero, red above.
 COLOURS = ("#134b87", "#3a83bc", "#a3cbe3", "#ffffff", "#f6b79b", "#d35b4b", "#9c1127")
-#: The strength of the colour of a change that may be chance.
-PALE = 0.35
+#: One run's change minus another's is neither, so it goes from purple to green.
+DIFFERENCE_COLOURS = ("#542788", "#8073ac", "#c2b8dc", "#ffffff", "#b5dfae", "#4fa05a", "#12602c")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,6 +64,8 @@ class HeatMap:
     by: str = ""
     #: In place of its owner's.
     title: str = ""
+    #: What it leaves out.
+    notes: list[str] = dataclasses.field(default_factory=list)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,7 +86,7 @@ KINDS = {
     "difference": Kind(
         "Runs compared",
         "The change in one run minus that in another, on the questions that they share, with "
-        "paired intervals. Below zero, the run before the word “minus” has the lower change. Of "
+        "paired intervals. In purple, the run before the word “minus” has the lower change. Of "
         f"conditions that lie on no map, the {MOST_SLICES_DRAWN} that differ most are shown.",
     ),
     "slices": Kind(
@@ -102,15 +104,35 @@ _ACROSS = {"layers": "layer", "windows": "layer", "heads": "head", "ranks": "k"}
 
 
 def heat_maps(analysed: Sequence[Analysed], compared: Sequence[Difference]) -> list[HeatMap]:
-    """They stand in the order of `KINDS`."""
+    """The main ones come first, and the others in the order of `KINDS`."""
     several = sum(each.has_sweep for each in analysed) > 1
     maps = [HeatMap(kind, list(_panels(analysed, kind, several))) for kind in _ACROSS]
     for each in analysed:
         maps += [HeatMap(kind, list(_panels([each], kind)), each) for kind in ("grid", "each_head")]
-        maps += [HeatMap(e.kind, list(_by_slice(each, e)), each, e.by) for e in each.slicings]
+        maps += [
+            HeatMap(e.kind, list(_by_slice(each, e)), each, e.by, notes=_left_out(e))
+            for e in each.slicings
+        ]
     maps += [HeatMap("difference", list(_compared(e)), e.second, title=e.title) for e in compared]
     filled = [each for each in maps if each.panels]
-    return sorted(filled, key=lambda each: list(KINDS).index(each.kind))
+    # A page that opens on the finest metric does so for the sake of single heads.
+    return sorted(
+        filled, key=lambda e: (e.kind not in ("grid", "each_head"), list(KINDS).index(e.kind))
+    )
+
+
+def _left_out(slicing: Slicing) -> list[str]:
+    sizes = {label: table["n"].iloc[0] for label, table in slicing.tables.items()}
+    left = [
+        f"{printable(str(e))} ({size})"
+        for e, size in sizes.items()
+        if size and e not in slicing.drawn
+    ]
+    return (
+        [f"Not drawn, with their numbers of questions: {some_of(left, quoted=False)}."]
+        if left
+        else []
+    )
 
 
 def caption_of(kind: str, maps: Sequence[HeatMap]) -> str:

@@ -74,6 +74,9 @@ def lay_out(group: RunGroup) -> Layout:
     found: dict[Spread, Spread] = {}
     for row, part in parts.items():
         for spread, place in _places(part, layers, heads, ends):
+            # That table's lines are zones, so a name of the user's would be lost in it.
+            if spread.kind == "whole" and tested[row].name != part.name:
+                continue
             rows = found.setdefault(spread, spread).rows
             # "All layers" may be there twice: listed by a cumulative sweep, and unlisted.
             if place not in rows or (

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from mrcjax.analysis.abstention import abstention_notes
 from mrcjax.pages.report.analysed import Analysed, ResultRow
-from mrcjax.pages.report.phrases import losses_of, marked, size_of
+from mrcjax.pages.report.phrases import losses_of, marked, size_of, within_room
 from mrcjax.pages.tables import (
     Column,
     Entries,
@@ -35,7 +35,7 @@ def no_answer_findings(analysed: Analysed, metric: Metric) -> Iterator[str]:
         if losses := losses_of(analysed.tested, on_kind(metric, kind)):
             row = losses[0]
             yield (
-                f"The largest loss on {kind} questions is from “{row['condition']}”: "
+                f"The largest clear loss on {kind} questions is from “{row['condition']}”: "
                 f"{size_of(row, on_kind(metric, kind, named=False))}. "
                 f"{_beside(row, metric, other)} "
                 f"The model then abstains on {_percent(row)}{_best(row)}."
@@ -63,7 +63,7 @@ def _beside(row: ResultRow, metric: Metric, kind: str) -> str:
     if not marked([row], metric):
         return f"No change on {kind} ones is clear."
     verb = "lose" if row[f"{metric.name}_delta"] < 0 else "gain"
-    return f"{kind.capitalize()} ones {verb} {number(abs(row[f'{metric.name}_delta']), 1)}."
+    return f"{kind.capitalize()} ones {verb} {number(abs(within_room(row, metric)[0]), 1)}."
 
 
 def _percent(row: ResultRow) -> str:

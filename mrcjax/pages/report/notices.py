@@ -7,7 +7,7 @@ from mrcjax.analysis.groups import RunGroup
 from mrcjax.analysis.pooling import disputed_names
 from mrcjax.errors import printable
 from mrcjax.pages.report.analysed import Analysed
-from mrcjax.pages.report.differences import Difference
+from mrcjax.pages.report.differences import MOST_IN_ALL_PAIRS, Difference
 from mrcjax.pages.report.phrases import some_of
 from mrcjax.pages.wording import counted, listed
 
@@ -60,6 +60,11 @@ def notices(
                 printable(f"The random control for {some_of(cramped)} has no figures: ")
                 + f"no question has as many tokens outside the span as in it.{which([each])}",
             )
+    if compared and sum(each.has_sweep for each in analysed) > MOST_IN_ALL_PAIRS:
+        yield (
+            "Note.",
+            "Each run is compared with only the first one like it. Name fewer for all pairs.",
+        )
     for difference in (each for each in compared if each.variants):
         pairs = counted(difference.baseline["n"], "pair")
         yield (

@@ -1,11 +1,11 @@
 """The findings on what was not found, and on what would settle it."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from mrcjax.pages.report.analysed import Analysed, ResultRow
 from mrcjax.pages.report.layout import Spread
-from mrcjax.pages.report.phrases import UNIONS, is_small, marked, rows_in, small_amount
+from mrcjax.pages.report.phrases import is_small, marked, rows_in, small_amount, within_room
 from mrcjax.pages.wording import counted, listed, number, rounded_up
 from mrcjax.store.metrics import Metric
 
@@ -38,8 +38,8 @@ def idle_zones(analysed: Analysed, metric: Metric) -> Iterator[str]:
             doing = spread.action.doing(listed(small, "or"))
             yield f"{doing} {where} moves {metric.label} by less than {small_amount(metric)}."
         unclear = {zone: rows for zone, rows in by_zone.items() if zone not in small}
-        lows = [row[f"{metric.name}_delta_low"] for rows in unclear.values() for row in rows]
-        if lows and min(lows) < 0:
+        lows = [within_room(row, metric)[1] for rows in unclear.values() for row in rows]
+        if lows and round(min(lows), metric.digits) < 0:
             most = f"{number(-min(lows), metric.digits)} {metric.unit}"
             yield (
                 f"No change is clear from {spread.action.of(listed([*unclear], 'or'))} {where}, "
@@ -60,15 +60,13 @@ def what_would_settle(analysed: Analysed, metric: Metric) -> Iterator[str]:
     delta, low, high = (f"{metric.name}_delta{end}" for end in ("", "_low", "_high"))
     unclear = [
         row
-        for row in _single_zones(analysed.tested)
-        if not (row[f"{metric.name}_significant"] or is_small(row, metric))
-        and row[delta]
-        and math.isfinite(row[high] - row[low])
+        for row in analysed.tested
+        if not row[f"{metric.name}_significant"] and row[delta] and not math.isnan(row[delta])
     ]
-    if unclear:
-        row = max(unclear, key=lambda each: abs(each[delta]))
+    row = max(unclear, key=lambda each: abs(each[delta]), default=None)
+    if row and math.isfinite(row[high] - row[low]) and not is_small(row, metric):
         times = max((_HALF_INTERVALS * (row[high] - row[low]) / 2 / row[delta]) ** 2, 2)
-        size, first, last = (number(row[key], metric.digits, True) for key in (delta, low, high))
+        size, first, last = (number(each, metric.digits, True) for each in within_room(row, metric))
         budget = ", or fewer at a larger budget" if row["estimated"] else ""
         remedy = f"about {rounded_up(times * row['n'])} questions would show it{budget}"
         if row["seeds"] > 1:
@@ -78,6 +76,9 @@ def what_would_settle(analysed: Analysed, metric: Metric) -> Iterator[str]:
             f"{metric.unit} (95% interval {first} to {last}, before correction). If it is that "
             f"large, {remedy}."
         )
+
+
+def overstated(analysed: Analysed, metric: Metric) -> Iterator[str]:
     if analysed.searches_heads:
         yield (
             "The largest of many changes are overstated by chance. “mrcjax confirm” tests them on "
@@ -85,5 +86,10 @@ def what_would_settle(analysed: Analysed, metric: Metric) -> Iterator[str]:
         )
 
 
-def _single_zones(rows: Sequence[ResultRow]) -> Sequence[ResultRow]:
-    return [row for row in rows if row["parts"][0].zone not in UNIONS] or rows
+def answers_nothing(analysed: Analysed, metric: Metric) -> Iterator[str]:
+    headline, baseline = analysed.readout.headline, analysed.rows[0]
+    if headline.is_share and round(baseline[headline.name], 1) == 0:
+        yield (
+            f"The model answers nothing rightly: its {headline.label} is 0.0 with nothing changed, "
+            "so no condition can lower it. Check the model, the prompt and the data first."
+        )

@@ -16,7 +16,7 @@ from mrcjax.files.paths import PathLike, as_path, write_whole
 from mrcjax.pages import wording
 from mrcjax.pages.report.analysed import Analysed, analyse, metrics_of
 from mrcjax.pages.report.differences import Difference, differences
-from mrcjax.pages.report.export import save_figures, save_tables
+from mrcjax.pages.report.export import report_figures, save_figures, save_tables
 from mrcjax.pages.report.findings import ablation_findings, difference_findings, findings
 from mrcjax.pages.report.heatmaps import KINDS, HeatMap, caption_of, heat_maps, notes_of
 from mrcjax.pages.report.key import keys
@@ -117,7 +117,7 @@ def write_report(
     write_whole(page, render(report, title))
     if folder:
         save_tables(folder, report.analysed, report.tables, paper)
-        save_figures(folder, report.maps, report.plots, paper)
+        save_figures(folder, report_figures(report.analysed, report.maps, report.plots, paper))
         for plot in (plot for plot in report.plots if not plot.charts):
             _log.info("No figure of attention for %s. %s", plot.owner.title, " ".join(plot.notes))
 

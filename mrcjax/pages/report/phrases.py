@@ -1,11 +1,14 @@
 """What the findings share: picking out clear effects, and putting a size into words."""
 
+import math
 from collections.abc import Sequence
+
+import numpy as np
 
 from mrcjax.pages.report.analysed import Analysed, ResultRow
 from mrcjax.pages.report.layout import Spread
 from mrcjax.pages.wording import CONTAINS, QUESTION_KINDS, ZONE_MEANINGS, listed, number
-from mrcjax.store.metrics import Metric
+from mrcjax.store.metrics import GOLD_LOGPROB, Metric
 from mrcjax.zones.zones import ZONES
 
 _MOST_NAMED = 3
@@ -23,9 +26,23 @@ def losses_of(rows: Sequence[ResultRow], metric: Metric) -> list[ResultRow]:
     return [row for row in marked(rows, metric) if row[f"{metric.name}_delta"] < 0]
 
 
+def within_room(row: ResultRow, metric: Metric, noun: str = "delta") -> list[float]:
+    """Gives a change and its interval, cut to what the baseline leaves room for.
+
+    An interval speaks of all such questions, and an estimate may overshoot, so both can pass that.
+    """
+    figures = [row[f"{metric.name}_{noun}{end}"] for end in ("", "_low", "_high")]
+    if noun != "delta" or "minus" in row or metric.name not in row:
+        return figures
+    baseline = row[metric.name] - figures[0]
+    least, most = (0, 100) if metric.is_share else (-math.inf, math.inf)
+    most = 0 if metric.name == GOLD_LOGPROB.name else most
+    return [float(np.clip(each, least - baseline, most - baseline)) for each in figures]
+
+
 def size_of(row: ResultRow, metric: Metric, noun: str = "delta") -> str:
     """Drops the sign, so the interval must lie on one side of zero."""
-    value, *ends = (abs(row[f"{metric.name}_{noun}{end}"]) for end in ("", "_low", "_high"))
+    value, *ends = map(abs, within_room(row, metric, noun))
     low, high = (number(end, metric.digits) for end in sorted(ends))
     amount = f"{number(value, metric.digits)} {metric.unit} of {metric.label}"
     return f"{amount} (95% interval {low} to {high})"
@@ -33,15 +50,16 @@ def size_of(row: ResultRow, metric: Metric, noun: str = "delta") -> str:
 
 def runners_up(losses: Sequence[ResultRow], metric: Metric, name: str = "condition") -> str:
     named = [
-        f"{row[name]} ({number(-row[f'{metric.name}_delta'], metric.digits)})"
+        f"{row[name]} ({number(-within_room(row, metric)[0], metric.digits)})"
         for row in losses[1 : 1 + _MOST_NAMED]
     ]
-    return f" Next {'come' if len(named) > 1 else 'comes'} {listed(named)}." if named else ""
+    opening = "The next clear losses are" if len(named) > 1 else "The next clear loss is"
+    return f" {opening} from {listed(named)}." if named else ""
 
 
-def some_of(names: Sequence[str]) -> str:
+def some_of(names: Sequence[str], quoted: bool = True) -> str:
     """Gives, for example, `“a”, “b”, “c” and 4 more`."""
-    words = [f"“{name}”" for name in names[:_MOST_NAMED]]
+    words = [f"“{name}”" if quoted else name for name in names[:_MOST_NAMED]]
     if len(names) > _MOST_NAMED:
         words.append(f"{len(names) - _MOST_NAMED:,} more")
     return listed(words)

@@ -76,40 +76,52 @@ function furtherLines(cell) {
   return lines;
 }
 
-const colour = (depth, strength = 1) => `rgb(${channels(depth).map((each) => Math.round(255 - strength * (255 - each)))})`;
+// A difference of two runs is neither a loss nor a gain, so it has colours of its own.
+const colour = (depth, compares) => `rgb(${channels(depth, compares ? data.differenceColours : data.colours)})`;
+const limitOf = (figure, panel) => (view.scale ? data.ownLimits[figure.dataset.map][panel] : data.sharedLimits)[chosenMetric];
 
-function legend(limit, metric, holder) {
+// Gives the colour along the key, its ticks, and what it means. `holder` has the cells that it serves.
+function keyOf(limit, metric, holder, figure) {
   const deltas = [...holder.querySelectorAll("[data-cell]")].map((node) => cellOf(node.dataset.cell).figures[chosenMetric].delta);
   const ticks = [-1, -0.25, 0, 0.25, 1].map((share) => {
     const sign = share < 0 ? "−" : share > 0 ? "+" : "";
     const isCut = Math.abs(share) === 1 && deltas.some((delta) => delta * share > 1.001 * limit);
-    return element("span", {}, isCut ? (share < 0 ? "≤ " : "≥ ") : "", sign + Number(Math.abs(share * limit).toPrecision(3)));
+    return (isCut ? (share < 0 ? "≤ " : "≥ ") : "") + sign + Number(Math.abs(share * limit).toPrecision(3));
   });
-  const ramps = [1, data.pale].map((strength) => ramp((along) => colour(2 * along - 1, strength)));
+  const compares = "compares" in figure.dataset;
+  const meaning = `${compares ? "difference of the two changes" : "change"} in ${metric.label}, in ${metric.unit} (square-root scale)`;
+  return [(along) => colour(2 * along - 1, compares), ticks, meaning];
+}
+
+function legend([colourAt, ticks, meaning]) {
   return [
-    element("div", { class: "bar" }, ...ramps, element("div", { class: "ticks" }, ...ticks)),
-    element("span", {}, `change in ${metric.label}, in ${metric.unit} (square-root scale)`, element("br", {}), "pale: not significant after correction"),
+    element("div", { class: "bar" }, ramp(colourAt), element("div", { class: "ticks" }, ...ticks.map((tick) => element("span", {}, tick)))),
+    element("span", {}, meaning, element("br", {}), "bold, with a corner mark: significant after correction"),
   ];
 }
 
-function paintCell(node, limit, metric) {
-  const { delta, marked } = cellOf(node.dataset.cell).figures[chosenMetric];
-  node.textContent = brief(delta, metric);
+// Colour stands for size alone, and the mark for significance.
+function lookOf(id, limit, metric) {
+  const { figures, minus } = cellOf(id);
+  const { delta, marked } = figures[chosenMetric];
+  const text = brief(delta, metric);
   // The square root keeps one head's effect visible beside a whole layer's.
-  const depth = node.textContent === "0" ? 0 : Math.sign(delta) * Math.sqrt(Math.min(Math.abs(delta) / limit, 1));
-  node.style.backgroundColor = colour(depth, marked ? 1 : data.pale);
-  node.classList.toggle("significant", Boolean(marked));
-  node.classList.toggle("dark", Boolean(marked) && Math.abs(depth) > 0.66);
+  const depth = text === "0" ? 0 : Math.sign(delta) * Math.sqrt(Math.min(Math.abs(delta) / limit, 1));
+  return { text, fill: colour(depth, minus), isMarked: Boolean(marked), isDark: Math.abs(depth) > 0.66 };
 }
 
 function paint(figure) {
-  const [metric, shared] = [data.metrics[chosenMetric], data.sharedLimits[chosenMetric]];
+  const metric = data.metrics[chosenMetric];
   figure.querySelectorAll(".panel").forEach((panel, at) => {
-    const limit = view.scale ? data.ownLimits[figure.dataset.map][at][chosenMetric] : shared;
-    for (const node of panel.querySelectorAll("[data-cell]")) paintCell(node, limit, metric);
-    panel.querySelector(".legend").replaceChildren(...(view.scale ? legend(limit, metric, panel) : []));
+    for (const node of panel.querySelectorAll("[data-cell]")) {
+      const { text, fill, isMarked, isDark } = lookOf(node.dataset.cell, limitOf(figure, at), metric);
+      Object.assign(node, { textContent: text }).style.backgroundColor = fill;
+      node.classList.toggle("significant", isMarked);
+      node.classList.toggle("dark", isDark);
+    }
+    panel.querySelector(".legend").replaceChildren(...(view.scale ? legend(keyOf(limitOf(figure, at), metric, panel, figure)) : []));
   });
-  figure.querySelector("figcaption").replaceChildren(...(view.scale ? [] : legend(shared, metric, figure)));
+  figure.querySelector("figcaption").replaceChildren(...(view.scale ? [] : legend(keyOf(limitOf(figure), metric, figure, figure))));
 }
 
 function paintAll() {
@@ -117,7 +129,7 @@ function paintAll() {
   if (sharedScale) sharedScale.checked = !view.scale;
   if (questionKind) Object.assign(questionKind, { value: view.questions, disabled: placeOf(`${key}_answerable`) < 0 });
   chosenMetric = Math.max(placeOf(key), placeOf(`${key}_${view.questions}`));
-  document.body.dataset.shown = data.metrics[chosenMetric].name;
+  Object.assign(document.body.dataset, { shown: data.metrics[chosenMetric].name, unit: data.metrics[chosenMetric].unit });
   for (const node of document.querySelectorAll("[data-only]")) node.hidden = node.dataset.only !== key;
   for (const node of document.querySelectorAll("[data-metric]")) {
     node.setAttribute("aria-pressed", node.dataset.metric === key);
@@ -131,10 +143,19 @@ function revealCell(id) {
   const node = mappedNode(id) ?? nodesOf(id).find((each) => each.checkVisibility());
   node?.closest("details")?.setAttribute("open", "");
   node?.scrollIntoView({ block: "center", inline: "center" });
-  if (!node || !drawer.hidden) return;
+  if (!node) return;
   node.closest(".heat")?.querySelector("[tabindex]").removeAttribute("tabindex");
   node.tabIndex = 0;
-  node.focus({ preventScroll: true });
+  if (drawer.hidden) node.focus({ preventScroll: true });
+  // The drawer hands the focus back to it.
+  else if (id === view.cell) [chosenNode, chosenPart] = [node, node.closest("figure, section")];
+}
+
+// An interval that leaves out zero looks like a finding, so this says why it is none.
+function whyUnmarked({ low, high, p, marked }) {
+  if (marked || p === null || !(low > 0 || high < 0)) return [];
+  const cause = p > 0.05 ? `its p is ${p.toFixed(2)}, the largest of three tests', as happens with few clusters or changes` : "it does not survive the correction for many tests";
+  return [`The interval leaves out zero, but ${cause}`];
 }
 
 let tooltipNode = null;
@@ -163,6 +184,7 @@ function showTooltip(event) {
     element("p", {}, lead, change),
     element("p", {}, `95% interval ${interval(figure, metric)}`),
     element("p", {}, `${figure.marked ? "Significant" : "Not significant"} after correction · ${scope(cell, key.match(/(un)?answerable$/)?.[0])}`),
+    ...whyUnmarked(figure).map((line) => element("p", {}, line)),
     ...(node.matches("circle") || questionKind || "share" in cell ? furtherLines(cell) : []).map((line) => element("p", {}, line)),
   );
   tooltip.style.left = "0";
@@ -173,12 +195,13 @@ function showTooltip(event) {
   tooltip.style.top = `${above < 8 ? box.bottom + 8 : above}px`;
 }
 
-// Each heat map is one stop for the Tab key, and the arrow keys move within it.
+// Each heat map and chart is one stop for the Tab key, and the arrow keys move within it.
 function moveFocus(event) {
   const step = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] }[event.key];
   const node = event.target;
-  if (!step || !node.matches(".heat [data-cell]")) return;
-  const next = node.closest("table").rows[node.parentNode.rowIndex + step[0]]?.cells[node.cellIndex + step[1]];
+  if (!step || !node.matches(":is(.heat, .charts) [data-cell]")) return;
+  const points = [...(node.closest("svg")?.querySelectorAll("[data-cell]") ?? [])];
+  const next = points.length ? points[points.indexOf(node) + step[0] + step[1]] : node.closest("table").rows[node.parentNode.rowIndex + step[0]]?.cells[node.cellIndex + step[1]];
   if (!next?.dataset.cell) return;
   event.preventDefault();
   node.removeAttribute("tabindex");

@@ -104,13 +104,13 @@ function showList(cell, kind) {
 }
 
 function figuresTable(cell) {
-  const heads = ["", ...(cell.minus ? ["difference"] : ["value", "change"]), "95% interval"].map((text) => element("th", {}, text));
+  const heads = ["", ...(cell.minus ? [`change in ${cell.group.title}`, `in ${cell.minus}`, "difference"] : ["value", "change"]), "95% interval"].map((text) => element("th", {}, text));
   const rows = cell.figures.map((figure, at) => {
     const metric = ownMetric(cell.group, at);
     if (figure.delta === null) return null;
     return element("tr", {},
       element("th", {}, metric.label.replace(/ on (\w+) questions/, ", $1")),
-      cell.minus ? null : element("td", {}, number(figure.value, metric.digits)),
+      ...(cell.minus ? cell.sides[at].map((side) => element("td", {}, number(side, metric.digits, true))) : [element("td", {}, number(figure.value, metric.digits))]),
       element("td", { class: figure.marked ? "significant" : "" }, number(figure.delta, metric.digits, true)),
       element("td", {}, interval(figure, metric)));
   });
@@ -139,18 +139,25 @@ function questionTabs(cell) {
   return [element("div", { class: "switch", role: "group" }, ...tabs), element("div", { class: "list" })];
 }
 
+function returnFocus() {
+  const node = chosenNode?.isConnected ? chosenNode : chosenPart?.querySelector(`[data-cell="${chosenNode.dataset.cell}"]`);
+  if (node && !node.hasAttribute("tabindex")) node.setAttribute("tabindex", -1);
+  node?.focus({ preventScroll: true });
+  node?.scrollIntoView({ block: "nearest", inline: "nearest" });
+}
+
 // With no id, it closes the drawer.
 function showCell(id) {
   document.querySelectorAll(".chosen").forEach((node) => node.classList.remove("chosen"));
   tooltip.hidden = true;
   setDrawer(Boolean(id));
-  if (!id) return chosenNode?.focus({ preventScroll: true });
+  if (!id) return returnFocus();
   const cell = cellOf(id);
   document.getElementById("drawer-content").replaceChildren(
     element("h2", {}, cell.condition),
     element("p", { class: "note" }, `${cell.group.title}${cell.minus ? ` minus ${cell.minus}` : ""} · ${scope(cell)}`),
     figuresTable(cell),
-    ...furtherLines(cell).map((line) => element("p", { class: "further" }, `${line}.`)),
+    ...[...whyUnmarked(cell.figures[chosenMetric]), ...furtherLines(cell)].map((line) => element("p", { class: "further" }, `${line}.`)),
     ...questionTabs(cell),
   );
   nodesOf(id).forEach((node) => node.classList.add("chosen"));
@@ -166,10 +173,13 @@ function choose(node) {
 
 document.addEventListener("click", (event) => {
   const node = event.target.closest("[data-cell]");
-  if (node) choose(node);
+  // The first click of two has opened the drawer, and moved another cell under the pointer.
+  if (node && event.detail < 2) choose(node);
 });
 document.addEventListener("keydown", (event) => {
   if (event.key === "Escape" && view.cell) go({ cell: "" });
-  if (event.key === "Enter" && event.target.matches("[data-cell]")) choose(event.target);
+  if (!["Enter", " "].includes(event.key) || !event.target.matches("[data-cell]")) return;
+  event.preventDefault();
+  choose(event.target);
 });
 document.getElementById("close").addEventListener("click", () => go({ cell: "" }));

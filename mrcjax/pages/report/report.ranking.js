@@ -7,13 +7,14 @@ if (document.getElementById("ranking")) {
     ["#ranked-group", "#search", "#places", "#only-clear", ".show-all", "tbody", ".save"].map((each) => section.querySelector(each));
   const headings = [...section.querySelectorAll("th[data-sort]")];
   const collator = new Intl.Collator("en", { numeric: true });
-  let [sortedBy, direction, showsAll] = ["delta", 1, false];
+  const sorting = () => [view.sort.replace("-", "") || "delta", view.sort.startsWith("-") ? -1 : 1];
 
   const chosenGroup = () => data.groups[groupChoice.value];
   // A group may lack the metric, or have only one kind of question.
   const rankedMetric = () => placeOf([data.metrics[chosenMetric].name, view.metric, chosenGroup().lead].find((name) => Object.hasOwn(chosenGroup().labels, name)));
 
   function chosenRows() {
+    const [sortedBy, direction] = sorting();
     const terms = search.value.toLowerCase().replace(/\s+/g, " ").match(/(layer|head) \d+|[^\s,]+/g) ?? [];
     const rows = chosenGroup().ranked.map(([id, zone, layer, head], at) => {
       const cell = cellOf(id);
@@ -41,7 +42,7 @@ if (document.getElementById("ranking")) {
   function rowOf(row, limits) {
     const metric = data.metrics[rankedMetric()];
     const opens = { "data-cell": row.id, "data-of-metric": metric.name, tabindex: 0 };
-    const link = element("button", { class: "link unsaved", "aria-label": `Show ${row.condition} on its map` }, "map");
+    const link = element("button", { class: "link", "aria-label": `Show ${row.condition} on its map` }, "map");
     link.addEventListener("click", () => revealCell(row.id));
     return element("tr", { class: row.marked ? "clear" : "quiet" },
       element("th", { scope: "row", dir: "auto" }, element("span", {}, row.condition)),
@@ -53,9 +54,22 @@ if (document.getElementById("ranking")) {
       element("td", {}, mappedNode(row.id) ? link : ""));
   }
 
+  const shownOf = (rows) => (view.rows ? rows : rows.slice(0, FIRST_ROWS));
+
+  // A saved ranking says whose it is, and how its rows were chosen.
+  function describeChoice() {
+    const [sortedBy, direction] = sorting();
+    const filters = [view.search && `matching “${view.search}”`, view.places && places.selectedOptions[0].text, view.clear && "only significant"];
+    const order = `sorted by ${sortedBy === "delta" ? "change" : sortedBy}, ${direction > 0 ? "lowest" : "highest"} first`;
+    return `Of ${chosenGroup().title}: ${[...filters.filter(Boolean), order].join(", ")}.`;
+  }
+
   function drawRanking() {
-    const rows = chosenRows();
-    const shown = showsAll ? rows : rows.slice(0, FIRST_ROWS);
+    groupChoice.value = view.run || groupChoice.options[0].value;
+    if (search.value !== view.search) search.value = view.search;
+    [places.value, onlyClear.checked] = [view.places, Boolean(view.clear)];
+    const [rows, [sortedBy, direction], showsAll] = [chosenRows(), sorting(), Boolean(view.rows)];
+    const shown = shownOf(rows);
     const ends = [0, ...shown.flatMap(({ delta, low, high }) => [delta, low, high])];
     body.replaceChildren(...shown.map((row) => rowOf(row, [Math.min(...ends), Math.max(...ends)])));
     if (!rows.length) body.append(element("tr", {}, element("td", { colspan: 7 }, "No condition fits these choices.")));
@@ -67,17 +81,15 @@ if (document.getElementById("ranking")) {
     menu.dataset.table = `ranking_${groupChoice.value}_${data.metrics[rankedMetric()].name}`;
   }
 
-  for (const heading of headings) {
-    heading.querySelector("button").addEventListener("click", () => {
-      [sortedBy, direction] = [heading.dataset.sort, heading.dataset.sort === sortedBy ? -direction : 1];
-      drawRanking();
-    });
+  for (const { dataset, firstChild } of headings) {
+    firstChild.addEventListener("click", () => go({ sort: String(sorting()) === `${dataset.sort},1` ? `-${dataset.sort}` : dataset.sort }));
   }
-  more.addEventListener("click", () => {
-    showsAll = !showsAll;
-    drawRanking();
-  });
-  for (const choice of [groupChoice, search, places, onlyClear]) choice.addEventListener("input", drawRanking);
-  document.addEventListener("metricchange", drawRanking);
-  chosenLines.ranking = () => chosenRows().map(({ at }) => at);
+  more.addEventListener("click", () => go({ rows: view.rows ? "" : "all" }));
+  groupChoice.addEventListener("input", () => go({ run: groupChoice.value }));
+  search.addEventListener("input", () => go({ search: search.value }, true));
+  places.addEventListener("input", () => go({ places: places.value }));
+  onlyClear.addEventListener("input", () => go({ clear: onlyClear.checked ? "only" : "" }));
+  for (const change of ["metricchange", "rankingchange"]) document.addEventListener(change, drawRanking);
+  chosenLines.ranking = () => ({ places: shownOf(chosenRows()).map(({ at }) => at), how: describeChoice() });
+  drawers.ranked = () => drawnRanking(shownOf(chosenRows()), ownMetric(chosenGroup(), rankedMetric()), describeChoice());
 }

@@ -9,7 +9,7 @@ import pandas as pd
 from mrcjax.pages.report.analysed import Analysed, ResultRow, metrics_of
 from mrcjax.pages.report.differences import Difference
 from mrcjax.pages.report.flips import listings
-from mrcjax.pages.report.heatmaps import COLOURS, PALE, HeatMap, scale_limit
+from mrcjax.pages.report.heatmaps import COLOURS, DIFFERENCE_COLOURS, HeatMap, scale_limit
 from mrcjax.pages.report.plots import Plot
 from mrcjax.pages.report.ranking import ranked_places, ranking_tables
 from mrcjax.pages.saved_tables import packed_tables
@@ -48,7 +48,7 @@ def script_data(
             [[scale_limit([panel], metric) for metric in metrics] for panel in each.panels]
             for each in maps
         ],
-        "pale": PALE,
+        "differenceColours": DIFFERENCE_COLOURS,
         "tables": files,
         "plots": [_plot_data(each) for each in plots],
         "groups": [_group_data(each, compared, metrics, share) for each in analysed],
@@ -59,11 +59,13 @@ def _plot_data(plot: Plot) -> list[dict[str, Any]]:
     colours = plot.colours
     return [
         {
+            "title": chart.title,
             "axis": chart.axis,
             "joined": plot.is_joined,
             "remarks": chart.remarks,
             "series": [
                 {
+                    "name": zone,
                     "colour": colours[zone],
                     "points": [[*map(_rounded, (e.x, *e.interval)), e.row["cell"]] for e in points],
                 }
@@ -105,7 +107,11 @@ def _cell_data(row: ResultRow, metrics: Sequence[Metric]) -> list[Any]:
     ]
     further = {key: _rounded(row.get(key, math.nan)) for key in _FURTHER}
     known: dict[str, Any] = {key: value for key, value in further.items() if value is not None}
-    known |= {"minus": row["minus"]} if "minus" in row else {}
+    if "minus" in row:
+        sides = [
+            [_rounded(e.get(f"{m.name}_delta", math.nan)) for e in row["sides"]] for m in metrics
+        ]
+        known |= {"minus": row["minus"], "sides": sides}
     return [row["condition"], row.get("among"), row["n"], int(row["estimated"]), figures, known]
 
 

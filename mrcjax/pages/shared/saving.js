@@ -1,11 +1,4 @@
-// Saves a figure as SVG or PNG, as it is drawn, and a table as CSV or LaTeX.
-
-function shape(tag, attributes, ...children) {
-  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children);
-  return node;
-}
+// Saves a figure as SVG or PNG, and a table as CSV or LaTeX. Follows drawing.js.
 
 async function inflated(base64) {
   const text = atob(base64);
@@ -14,16 +7,12 @@ async function inflated(base64) {
   return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("deflate")));
 }
 
-// By a table's name, a function that gives the places of the lines to save, in their order.
+// By a table's kind, a function that gives the `places` of the lines shown, and `how` they were chosen.
 const chosenLines = {};
 
 {
   const [MARGIN, LEAST_WIDTH, PIXELS_PER_POINT, MOST_PIXELS] = [16, 420, 3, 16000];
-  const PAINT = ["fill", "stroke", "stroke-width", "opacity", "font-size", "font-style", "text-anchor"];
-  const FONT = "Helvetica, Arial, 'Noto Sans', sans-serif";
   const TYPES = { csv: "text/csv", tex: "application/x-tex", svg: "image/svg+xml" };
-  // XML can hold no control characters.
-  const legal = (text) => text.replace(/[^\P{Cc}\n\t]/gu, "\ufffd");
   let tables = null;
 
   function download(name, content) {
@@ -32,82 +21,12 @@ const chosenLines = {};
     setTimeout(() => URL.revokeObjectURL(link.href), 60000);
   }
 
-  // Each word's line and place, joined again by line.
-  function linesOf(node) {
-    const [lines, span] = [[], document.createRange()];
-    for (const word of node.data.matchAll(/\S+/g)) {
-      span.setStart(node, word.index);
-      span.setEnd(node, word.index + word[0].length);
-      const [{ left, right, top, bottom }, last] = [span.getBoundingClientRect(), lines.at(-1)];
-      if (last?.top !== top) lines.push({ text: word[0], left, right, top, bottom });
-      else Object.assign(last, { text: `${last.text} ${word[0]}`, left: Math.min(left, last.left), right: Math.max(right, last.right) });
-    }
-    return lines;
-  }
-
-  function styledCopy(svg, { x, y, width, height }) {
-    const copy = svg.cloneNode(true);
-    const copies = copy.querySelectorAll("*");
-    svg.querySelectorAll("*").forEach((each, at) => {
-      const style = getComputedStyle(each);
-      for (const name of PAINT) copies[at].setAttribute(name, style.getPropertyValue(name));
-    });
-    return shape("svg", { x, y, width, height, overflow: "visible" }, ...copy.childNodes);
-  }
-
-  // The shapes of what a node shows, each with its box. What is only scrolled away is included.
-  function* shapesOf(node, clip = null) {
-    if (!node.checkVisibility() || node.matches(".save, .unsaved")) return;
-    const [style, box] = [getComputedStyle(node), node.getBoundingClientRect()];
-    const place = { x: box.x, y: box.y, width: box.width, height: box.height };
-    if (clip && (box.bottom <= clip.top || box.top >= clip.bottom)) return;
-    if (node instanceof SVGElement) return yield [styledCopy(node, box), box];
-    if (node instanceof HTMLCanvasElement) return yield [shape("image", { ...place, href: node.toDataURL(), preserveAspectRatio: "none" }), box];
-    if (style.backgroundColor !== "rgba(0, 0, 0, 0)") {
-      const edge = style.boxShadow === "none" ? {} : { stroke: "#e8eaee", "stroke-width": 0.6 };
-      yield [shape("rect", { ...place, fill: style.backgroundColor, "shape-rendering": "crispEdges", ...edge }), box];
-    }
-    // The only gradients are the marks in cells' corners.
-    if (style.backgroundImage !== "none") yield [shape("path", { d: `M${box.right - 7} ${box.top}h7v7z`, fill: style.color }), box];
-    const font = { fill: style.color, "font-size": style.fontSize, "font-weight": style.fontWeight, "font-style": style.fontStyle };
-    const turn = style.writingMode === "horizontal-tb" ? 0 : 90;
-    for (const child of node.childNodes) {
-      // Lines end where their column's tokens stand now, so those out of view are left out.
-      if (child instanceof Element) yield* shapesOf(child, node.matches(".column") ? box : clip);
-      for (const line of child instanceof Text ? linesOf(child) : []) {
-        const middle = `translate(${(line.left + line.right) / 2} ${(line.top + line.bottom) / 2}) rotate(${turn})`;
-        const length = turn ? line.bottom - line.top : line.right - line.left;
-        const fitted = line.text.length > 8 ? { textLength: length, lengthAdjust: "spacingAndGlyphs" } : {};
-        yield [shape("text", { ...font, ...fitted, transform: middle, dy: "0.35em", "text-anchor": "middle" }, legal(line.text)), line];
-      }
-    }
-  }
-
-  function wrapped(text, size, width) {
-    const context = Object.assign(document.createElement("canvas").getContext("2d"), { font: `bold ${size}px ${FONT}` });
-    const lines = [];
-    for (const word of legal(text).split(/\s+/).filter(Boolean)) {
-      if (lines.length && context.measureText(`${lines.at(-1)} ${word}`).width <= width) lines.push(`${lines.pop()} ${word}`);
-      else lines.push(word);
-    }
-    return lines;
-  }
-
-  function drawing(figure, title, notes) {
-    const shapes = [...shapesOf(figure)];
-    const edge = (side, pick) => shapes.reduce((most, [, box]) => pick(most, box[side]), shapes[0][1][side]);
-    const [left, top, right, bottom] = [edge("left", Math.min), edge("top", Math.min), edge("right", Math.max), edge("bottom", Math.max)];
-    const room = Math.max(right - left, LEAST_WIDTH);
-    let y = MARGIN;
-    const written = (text, size, more) => wrapped(text, size, room).map((line) =>
-      shape("text", { x: MARGIN, y: (y += 1.35 * size) - 0.35 * size, "font-size": size, ...more }, line));
-    const heading = written(title, 16, { fill: "#1b2330", "font-weight": 700 });
-    const body = shape("g", { transform: `translate(${MARGIN - left} ${(y += 10) - top})` }, ...shapes.map(([each]) => each));
-    y += bottom - top + 10;
-    const foot = written(notes, 11, { fill: "#5a6474" });
-    const size = { width: Math.ceil(room + 2 * MARGIN), height: Math.ceil(y + MARGIN) };
-    const sheet = { ...size, viewBox: `0 0 ${size.width} ${size.height}`, "font-family": FONT };
-    return shape("svg", sheet, shape("title", {}, legal(title)), shape("rect", { ...size, fill: "#fff" }), ...heading, body, ...foot);
+  function sheet(drawing, title, notes) {
+    const room = Math.max(drawing.width, LEAST_WIDTH);
+    const whole = stacked([paragraph(title, room, 16, { "font-weight": 700 }), drawing, paragraph(notes, room, 11, { fill: SOFT })], 12);
+    const size = { width: Math.ceil(Math.max(room, whole.width) + 2 * MARGIN), height: Math.ceil(whole.height + 2 * MARGIN) };
+    const attributes = { ...size, viewBox: `0 0 ${size.width} ${size.height}`, "font-family": FIGURE_FONT };
+    return shape("svg", attributes, shape("title", {}, legal(title)), box(0, 0, size.width, size.height, "#fff"), moved(whole, MARGIN, MARGIN));
   }
 
   async function asPng(text) {
@@ -120,25 +39,46 @@ const chosenLines = {};
   }
 
   async function saveFigure(menu, format) {
-    const [figure, title] = [document.getElementById(menu.dataset.figure), menu.querySelector("input").value];
     const kind = document.body.dataset.shown?.match(/(un)?answerable$/)?.[0];
     const notes = menu.dataset.notes + (kind ? ` Only the ${kind} questions among them count here.` : "");
-    const text = new XMLSerializer().serializeToString(drawing(figure, title, notes));
+    const drawn = sheet(await drawers[menu.dataset.figure](), menu.querySelector("input").value, notes);
+    const text = new XMLSerializer().serializeToString(drawn);
     const name = [menu.dataset.figure, document.body.dataset.shown].filter(Boolean).join("_");
     download(`${name}.${format}`, format === "png" ? await asPng(text) : new Blob([text], { type: TYPES.svg }));
   }
 
-  async function saveTable(name, format) {
+  // As `latex.py` does, this begins a new float where one is full.
+  function floats(file, rows, how) {
+    const hash = [...how].reduce((sum, letter) => (31 * sum + letter.codePointAt(0)) % 1679616, 0).toString(36);
+    const escaped = [...how].map((letter) => tables.escapes[letter] ?? letter).join("");
+    const filled = (text) => text.replaceAll(tables.slots.label, () => (how ? `-${hash}` : "")).replace(tables.slots.caption, () => escaped && ` ${escaped}`);
+    return range(Math.max(Math.ceil(rows.length / file.most), 1)).map((part) => {
+      const own = rows.slice(part * file.most, (part + 1) * file.most);
+      const lines = own.map(([heading, line], at) => (heading === own[at - 1]?.[0] ? line : heading + line));
+      return filled(part ? file.continued : file.head) + lines.join("") + file.tail;
+    });
+  }
+
+  // A table that folds its later lines away is saved as far as it is open.
+  function shownLines(menu) {
+    const rows = [...menu.parentNode.querySelectorAll("tr[data-line]")];
+    const shown = rows.filter((row) => !row.matches(".more") || menu.parentNode.querySelector(".show-more:checked"));
+    return rows.length ? { places: shown.map((row) => Number(row.dataset.line)), how: "" } : null;
+  }
+
+  async function saveTable(menu, format) {
     tables ??= await (await inflated(data.tables)).json();
-    const [head, lines, tail] = tables[`${name}.${format}`];
-    const chosen = chosenLines[name.split("_")[0]]?.().map((at) => lines[at]) ?? lines;
-    download(`${name}.${format}`, new Blob([head, ...chosen, tail], { type: TYPES[format] }));
+    const name = menu.dataset.table;
+    const file = tables.files[`${name}.${format}`];
+    const { places, how } = chosenLines[name.split("_")[0]]?.() ?? shownLines(menu) ?? { places: range(file.rows.length), how: "" };
+    const rows = places.map((at) => file.rows[at]);
+    const cut = rows.length < file.rows.length ? `These are ${rows.length} of its ${file.rows.length} rows.` : "";
+    const parts = format === "tex" ? floats(file, rows, `${how} ${cut}`.trim()) : [file.head, ...rows];
+    download(`${name}.${format}`, new Blob(parts, { type: TYPES[format] }));
   }
 
   document.addEventListener("click", ({ target }) => {
     const menu = target.closest(".save button") && target.closest(".save");
-    if (!menu) return;
-    if (["svg", "png"].includes(target.value)) saveFigure(menu, target.value);
-    else saveTable(menu.dataset.table, target.value);
+    if (menu) (["svg", "png"].includes(target.value) ? saveFigure : saveTable)(menu, target.value);
   });
 }

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.collections import PathCollection
+from matplotlib.collections import PathCollection, PolyCollection
 from matplotlib.colors import FuncNorm, LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
@@ -17,13 +17,12 @@ from matplotlib.path import Path
 from matplotlib.textpath import TextPath
 from matplotlib.transforms import Affine2D
 
-from mrcjax.pages.report.figures.style import saved_forms
-from mrcjax.pages.report.heatmaps import COLOURS, PALE, Panel, notes_of, scale_limit
+from mrcjax.pages.report.figures.style import styled
+from mrcjax.pages.report.heatmaps import COLOURS, DIFFERENCE_COLOURS, Panel, notes_of, scale_limit
 from mrcjax.pages.wording import ALL_IS_OURS, brief
 from mrcjax.store.metrics import Metric
 from mrcjax.zones.zones import ZONES
 
-_COLOURMAP = LinearSegmentedColormap.from_list("change", COLOURS, 255).with_extremes(bad="#eeeeee")
 #: The ends of the zone paper's colour bar, in points.
 _PAPER_RANGE = (-10, 2)
 #: In inches.
@@ -33,15 +32,18 @@ _TITLE, _BELOW, _FOOT = 0.34, 0.46, 0.62
 _LONGEST_LABEL = 14
 
 
-def figure_files(panels: Sequence[Panel], metric: Metric, paper: bool) -> dict[str, bytes]:
-    """Gives one figure by file suffix. `paper` gives it the zone paper's layout and scale."""
-    texts = [str(e) for p in panels for e in (p.title, p.owner.title, *p.down, *p.across)]
-    return saved_forms(lambda: draw(panels, metric, paper), texts)
+def draw(
+    panels: Sequence[Panel], metric: Metric, paper: bool, further: Sequence[str] = ()
+) -> Figure:
+    """`paper` gives it the zone paper's layout and scale. `further` notes go under it."""
+    texts = [e for p in panels for e in (p.title, p.owner.title, *p.down, *p.across)]
+    with styled([*texts, *further]):
+        told = [*_notes(panels, paper), *notes_of(panels, metric), *further]
+        return _draw(panels, metric, paper, [line for e in told for line in textwrap.wrap(e, 95)])
 
 
-def draw(panels: Sequence[Panel], metric: Metric, paper: bool) -> Figure:
+def _draw(panels: Sequence[Panel], metric: Metric, paper: bool, notes: Sequence[str]) -> Figure:
     """Places the panels by hand, in inches: a layout engine would take several times as long."""
-    notes = _notes(panels, paper) + notes_of(panels, metric)
     panels = [_as_in_paper(panel) for panel in panels] if paper else panels
     labels = [str(label) for panel in panels for label in panel.down]
     margin = 0.42 + 0.06 * max(map(len, labels))
@@ -65,17 +67,20 @@ def draw(panels: Sequence[Panel], metric: Metric, paper: bool) -> Figure:
 
     fixed = paper and metric.is_share
     limit = -_PAPER_RANGE[0] if fixed else scale_limit(panels, metric)
-    norm = _norm(limit, linear=paper)
+    stops = DIFFERENCE_COLOURS if panels[0].minus else COLOURS
+    colourmap = LinearSegmentedColormap.from_list("change", stops, 255).with_extremes(bad="#eeeeee")
+    colours = ScalarMappable(_norm(limit, linear=paper), colourmap)
     for index, panel in enumerate(panels):
         line, column = divmod(index, columns)
         left = (size[0] - width * columns) / 2 + column * width + margin
         shape = cell * len(panel.across), _CELL_HEIGHT * len(panel.down)
-        _draw_panel(place(left, line * height + _TITLE, *shape), panel, metric, norm, paper)
+        _draw_panel(place(left, line * height + _TITLE, *shape), panel, metric, colours)
     top = max(
         0, *(cell.get(f"{metric.name}_delta", 0) for panel in panels for cell in panel.shown())
     )
     bar = place(size[0] / 2 - 1.4, height * lines + 0.04, 2.8, 0.09)
-    _draw_bar(bar, ScalarMappable(norm, _COLOURMAP), metric, paper, top)
+    noun = "difference of the two changes" if panels[0].minus else "change"
+    _draw_bar(bar, colours, f"{noun} in {metric.label}, in {metric.unit}", metric, paper, top)
     figure.text(0.5, 0.06 / size[1], "\n".join(notes), ha="center", size=6, color="#555555")
     return figure
 
@@ -117,8 +122,9 @@ def _wrapped(label: str | int) -> str:
 
 
 def _notes(panels: Sequence[Panel], paper: bool) -> list[str]:
-    pale = "" if paper else " Pale: not."
-    notes = [f"Bold: significant after correction.{pale} Layers and heads count from {int(paper)}."]
+    notes = [
+        f"Bold, with a corner mark: significant after correction. Layers and heads count from {int(paper)}."
+    ]
     if paper and any("condition" in panel.axes for panel in panels):
         notes.append("In the names of conditions, they count from 0.")
     if paper and any("all" in panel.down and panel.owner.is_like_the_papers for panel in panels):
@@ -137,28 +143,28 @@ def _norm(limit: float, linear: bool) -> Normalize:
     return FuncNorm(both_ways, -limit, limit)
 
 
-def _draw_panel(axes: Axes, panel: Panel, metric: Metric, norm: Normalize, paper: bool) -> None:
+def _draw_panel(axes: Axes, panel: Panel, metric: Metric, colours: ScalarMappable) -> None:
     def field(name: str) -> np.ndarray:
         key = f"{metric.name}_{name}"
         return np.array([[(cell or {}).get(key, np.nan) for cell in line] for line in panel.cells])
 
     deltas = np.ma.masked_invalid(field("delta"))
-    strength = np.where((field("significant") == 1) | paper, 1, PALE)
-    colours = 1 - strength[..., None] * (1 - _COLOURMAP(norm(deltas)))
-    axes.pcolormesh(colours[..., :3], edgecolors="white", lw=0.5)
+    axes.pcolormesh(deltas, cmap=colours.cmap, norm=colours.norm, edgecolors="white", lw=0.5)
     known = ~np.ma.getmaskarray(deltas)
     values, marked = deltas.data[known], field("significant")[known] == 1
-    depth = np.abs(2 * np.asarray(norm(values)) - 1) * strength[known]
+    inks = np.where(np.abs(2 * np.asarray(colours.norm(values)) - 1) > 0.62, "white", "black")
     # As outlines in one collection: hundreds of text objects take seconds to draw.
     numbers = PathCollection(
         [_outline(brief(value, metric), bold) for value, bold in zip(values, marked, strict=True)],
         offsets=np.argwhere(known)[:, ::-1] + 0.5,
         offset_transform=axes.transData,
         transform=Affine2D().scale(1 / 72) + axes.figure.dpi_scale_trans,
-        facecolors=np.select([depth > 0.62, marked | (depth > 0.3)], ["white", "black"], "#555555"),
+        facecolors=inks,
         linewidths=0,
     )
     axes.add_collection(numbers, autolim=False)
+    corners = np.argwhere(known)[marked, None, ::-1] + [[0.8, 0], [1, 0], [1, 0.28]]
+    axes.add_collection(PolyCollection([*corners], facecolors=inks[marked], lw=0), autolim=False)
     axes.set_xticks(np.arange(len(panel.across)) + 0.5, list(map(_wrapped, panel.labels_across())))
     axes.set_yticks(np.arange(len(panel.down)) + 0.5, list(map(str, panel.down)))
     axes.set(ylabel=panel.axes[0], xlabel=panel.axes[1], ylim=(len(panel.down), 0))
@@ -177,9 +183,10 @@ def _outline(text: str, bold: bool) -> Path:
     return outline.transformed(Affine2D().translate(*-(points.min(0) + points.max(0)) / 2))
 
 
-def _draw_bar(axes: Axes, colours: ScalarMappable, metric: Metric, paper: bool, top: float) -> None:
+def _draw_bar(
+    axes: Axes, colours: ScalarMappable, label: str, metric: Metric, paper: bool, top: float
+) -> None:
     """`top` is the largest gain, for which the paper's bar is lengthened."""
-    label = f"change in {metric.label}, in {metric.unit}"
     bar = axes.figure.colorbar(colours, axes, orientation="horizontal")
     limit = colours.get_clim()[1]
     ticks = [share * limit for share in (-1, -0.25, 0, 0.25, 1)]

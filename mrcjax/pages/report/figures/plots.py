@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from mrcjax.pages.report.figures.style import saved_forms
+from mrcjax.pages.report.figures.style import styled
 from mrcjax.pages.report.phrases import caveats
 from mrcjax.pages.report.plots import Chart, Plot, Point
 from mrcjax.store.metrics import Metric
@@ -19,12 +19,13 @@ from mrcjax.store.metrics import Metric
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BELOW = 3.9, 2.9, 0.62, 0.14, 0.42, 0.48
 
 
-def plot_files(plot: Plot, metric: Metric, paper: bool) -> dict[str, bytes]:
-    """Gives one figure by file suffix. With `paper`, layers count from 1."""
-    return saved_forms(lambda: draw_plot(plot, metric, paper), [plot.owner.title, *plot.colours])
-
-
 def draw_plot(plot: Plot, metric: Metric, paper: bool) -> Figure:
+    """With `paper`, layers count from 1."""
+    with styled([plot.owner.title, *plot.colours, *(each.title for each in plot.charts)]):
+        return _draw(plot, metric, paper)
+
+
+def _draw(plot: Plot, metric: Metric, paper: bool) -> Figure:
     joined, columns = plot.is_joined, min(len(plot.charts), 2)
     marks = f"{'Bands' if joined else 'Bars'}: 95% intervals. Filled: significant after correction."
     is_of_layers = plot.kind == "cumulative"
