@@ -3,6 +3,8 @@
 python -m benchmarks.estimate --model MODEL --data DEV --limit 200 --out FOLDER
 
 The folder keeps the exact run and its time, so other budgets cost only their own.
+
+Times include the screen and the report.
 """
 
 import argparse

@@ -1,6 +1,11 @@
 """Times a language model's exact grid beside batched `generate` and a loop with a shared cache.
 
 python -m benchmarks.language_model --data DEV
+
+The peers get the fastest of several batch sizes, and the faster of PyTorch's matrix products. The
+loop recomputes only the rows that a zone changes, and takes the first gold answer in the same pass.
+We gain on it by starting at the masked layer, which at most halves the layers' work, and by
+checking the baseline's answer in one pass. Neither saves the output layer.
 """
 
 import argparse

@@ -1,6 +1,9 @@
 """ModernBERT on one long window: its states beside PyTorch's, and a sweep's time and memory.
 
 python -m benchmarks.long_window --tokens 2000
+
+Rounding builds up over the layers, so both float32 runs are set against PyTorch in float64. A local
+layer still scores the whole map, so its cost grows with the square of the length.
 """
 
 import argparse

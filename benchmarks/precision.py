@@ -1,6 +1,10 @@
 """How much of a single head's effect each precision keeps, over a model's whole grid.
 
 python -m benchmarks.precision --data DEV --out runs/precision
+
+It takes the shortest passages, with one question each and its first gold answer. An effect is a
+pair's change of gold log-probability. A CPU simulates the rounding of the products, and is then no
+faster than in float32.
 """
 
 import argparse

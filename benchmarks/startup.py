@@ -1,6 +1,9 @@
 """Seconds until `mrcjax sweep` shows work done, and the programs that it has compiled by then.
 
 python -m benchmarks.startup --data DEV
+
+The model should be downloaded already. Much of the time is imports, which take over twice as long
+where Python finds no bytecode and may write none.
 """
 
 import argparse

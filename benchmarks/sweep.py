@@ -1,6 +1,13 @@
 """Times a sweep beside nnsight and a PyTorch loop, unpadded and padded to 384 tokens.
 
 python -m benchmarks.sweep --model random-distil
+
+All contenders take turns. The PyTorch loop uses fused attention and inference mode, and masks only
+the one layer. It gets the fastest of three batch sizes, and oneDNN's matrix products where those
+beat PyTorch's default. nnsight does the same, and also skips the layers before the masked one.
+
+Our rate counts only the arithmetic that a sweep needs. XLA's is that of one large matrix product,
+timed before and after each of our turns. It is a yardstick, and not a ceiling.
 """
 
 import argparse

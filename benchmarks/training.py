@@ -1,6 +1,9 @@
 """Useful tokens per second in fine-tuning, beside PyTorch padded per batch and to 384 tokens.
 
 python -m benchmarks.training --model random-mini
+
+All train with dropout on the same length-sorted batches, in turns. PyTorch gets the fastest of four
+microbatch sizes. It runs on MKL's products, and on oneDNN's, whose gradients we write out.
 """
 
 import argparse

@@ -1,4 +1,14 @@
-"""The screen's sensitivities → what each pair is expected to do to the metrics."""
+"""The screen's sensitivities → what each pair is expected to do to the metrics.
+
+To first order a margin shifts by g·d, and b = ‖g‖‖d‖ bounds that (see `screen`). With the gold
+answer's log-odds z, and the answer's leads m over rivals that would change EM or F1 by s:
+
+    prediction = log σ(z + g·d) - log σ(z)
+    doubt      = half the range of that, if the shift is off by ±0.03 (b + b²)
+    risk       = Σ √s ((max(-g·d, 0) + 0.12 b) / m)^1.25
+
+Where there is a logit difference, the prediction is its shift, and the doubt is 0.03 (b + b²).
+"""
 
 import dataclasses
 import operator

@@ -60,6 +60,7 @@ class Architecture:
     norm_bias: bool = True
     #: For each layer: the base of its rotary positions, and how far from itself a token attends.
     rotary_bases: tuple[float, ...] = ()
+    #: A global layer's radius is `positions`.
     radii: tuple[int, ...] = ()
     causal: bool = False
     rms_norm: bool = False
@@ -106,6 +107,7 @@ class Family:
     #: A field of `Architecture` → its key in `config.json`.
     config: Mapping[str, str]
     #: Our modules → the checkpoint's, outside the layers and in them. Several are joined.
+    #: A module's `bias` is the checkpoint's `bias`, and its other array is the `weight`.
     modules: Mapping[str, str]
     layer_prefix: str
     layer: Mapping[str, str | tuple[str, ...]]

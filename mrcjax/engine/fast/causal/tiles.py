@@ -2,6 +2,9 @@
 
 A tile's rows may belong to many pairs. Its columns are the prefix that they share, once, and then
 their own few tokens. It goes through them in blocks, and merges those by their log-sum-exp.
+
+Hydragen and cascade attention do the same. So no pair copies the prompt, and no map is larger than
+a tile × a block. Only to rank a zone's cells does a pair get a whole map.
 """
 
 import functools
