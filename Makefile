@@ -8,7 +8,7 @@ demo: $(VENV)/.installed
 	$(VENV)/bin/python -m mrcjax.decode_sweep --sweep zones,layers
 
 test: $(VENV)/.installed
-	$(VENV)/bin/python -m pytest -q -n 2 --ignore tests/reference -m "not slow"
+	$(VENV)/bin/python -m pytest -q -n 2 --dist worksteal --ignore tests/reference -m "not slow"
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

@@ -1,4 +1,5 @@
 import dataclasses
+import gc
 import importlib.metadata
 import os
 import pathlib
@@ -15,6 +16,10 @@ os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 # XLA's older code generator for CPUs takes a further sixth off. A newer XLA aborts at this flag.
 if importlib.metadata.version("jaxlib").startswith("0.10."):
     os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+# Lowering otherwise records a traceback for every operation.
+os.environ.setdefault("JAX_INCLUDE_FULL_TRACEBACKS_IN_LOCATIONS", "0")
+# At Python's usual rate, looking for cycles among JAX's objects takes a twelfth of the time.
+gc.set_threshold(200_000, 20, 20)
 os.environ["NO_GCE_CHECK"] = "true"
 for name in ("MRCJAX_DISTRIBUTED", "SLURM_STEP_NUM_TASKS", "TPU_WORKER_HOSTNAMES"):
     os.environ.pop(name, None)
@@ -125,3 +130,9 @@ def cli(capsys, tmp_path, monkeypatch):
     before = signal.getsignal(signal.SIGTERM)
     yield command
     signal.signal(signal.SIGTERM, before)
+
+
+@pytest.fixture
+def only_tables(monkeypatch):
+    """For a test that reads only the tables which a report saves beside its figures."""
+    monkeypatch.setattr("mrcjax.pages.report.page.save_figures", lambda *_: None)

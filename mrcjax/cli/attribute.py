@@ -8,8 +8,11 @@ from mrcjax.config.fields import Config
 from mrcjax.data.writing import written_name
 from mrcjax.errors import printable
 from mrcjax.pages.attribution.attribution import Attribution
-from mrcjax.pages.attribution.tables import findings, hits_table, positions_table
+from mrcjax.pages.attribution.tables import findings, tables_of
 from mrcjax.pages.tables import Table
+
+#: From so many questions on, the suggested sweep takes half, so that `confirm` has unseen ones.
+_FEWEST_TO_HALVE = 4
 
 
 def summarize_attribution(
@@ -20,7 +23,7 @@ def summarize_attribution(
         yield printable(f"Answer: {done.measured.found[0].answer}")
         yield printable(f"Evidence: {done.evidence[0] or 'none'}")
     else:
-        for table in (positions_table(done.measured), hits_table(done.measured)):
+        for table in tables_of(done.measured):
             lines = [dataclasses.replace(e, label=f"{e.label}, {e.section}") for e in table.lines]
             shown = [e for e in lines if table.kind == "evidence" or e.section == "all answers"]
             yield from [dataclasses.replace(table, lines=shown)] if shown else ()
@@ -45,6 +48,8 @@ def _next_command(done: Attribution, config: Config, is_causal: bool) -> list[st
     ]
     words += ["--sweep", "grid", "--zones", zone, "--controls"]
     examples, reply = done.measured.examples, config.attribute.reply
+    if len(examples) >= _FEWEST_TO_HALVE:
+        words += ["--limit", str(len(examples) // 2)]
     if reply and any(reply in each.fields for each in examples):
         words += ["--columns", f"answer={written_name(reply)}"]
     elif done.target == "own" and examples[0].is_labelled:

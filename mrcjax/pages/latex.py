@@ -31,8 +31,8 @@ ESCAPES = {
 
 #: Where a page's script says how the rows were chosen. No escaped text can hold these.
 SLOTS = {"caption": r"\CHOICE", "label": r"\SUFFIX"}
-#: A float has at most so many rows, with the headings of their sections.
-_MOST_ROWS = 40
+#: A page has room for so many rows, once the columns' headings are set.
+_PAGE_ROWS = 42
 #: In characters: what a paper's column holds, and the longest label that stays on one line.
 _COLUMN, _LONGEST_LABEL = 56, 44
 
@@ -92,8 +92,9 @@ def parts_of(table: Table) -> Parts:
         row = _latex_row([_escape(line.label + line.mark), *map(_latex_entry, entries)])
         unrounded = "; ".join(map(_unrounded, entries))
         rows.append((_lines(r"\midrule", _latex_row([title])), _lines(f"{row} % {unrounded}")))
-    # A long label takes several lines, and so do many short sections.
-    height = math.ceil(longest / _LONGEST_LABEL) + 1.5 * (len(table.sections) - 1) / len(rows)
+    # A long label takes several lines, each section has a heading, and a page adds to the caption.
+    height = math.ceil(longest / _LONGEST_LABEL) + 1.5 / min(map(len, table.sections.values()))
+    room = _PAGE_ROWS - 3 - len(caption) / _COLUMN
     return Parts(
         head=_lines(*opening, *captioned, *columns_head),
         continued=_lines(
@@ -101,7 +102,7 @@ def parts_of(table: Table) -> Parts:
         ),
         rows=rows,
         tail=_lines(r"\bottomrule", r"\end{tabular}}", rf"\end{{{kind}}}"),
-        most=max(int(_MOST_ROWS / max(height, 1)), 1),
+        most=max(int(room / height), 1),
     )
 
 

@@ -249,7 +249,7 @@ def test_saved_predictions_score_as_the_model_did_and_replace_nothing_else(
     assert (tmp_path / "dev.json").read_text() == text
 
 
-def test_a_report_takes_slices_and_another_threshold(cli, tiny_folder, tmp_path):
+def test_a_report_takes_slices_and_another_threshold(cli, tiny_folder, tmp_path, only_tables):
     cli(
         "sweep",
         "--model",

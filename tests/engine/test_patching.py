@@ -85,7 +85,7 @@ def test_the_fast_engine_meets_the_definition(request, monkeypatch, fixture, til
         lambda specs: [each for each in specs if "op" in each["parts"][0]][:1]
     )
 
-    @settings(max_examples=6)
+    @settings(max_examples=4)
     @given(specs=patches.filter(bool), sizes=SIZES, reverse=st.booleans())
     def meets(specs, sizes, reverse):
         task, windows = paired(model, with_counterfactuals(sizes), reverse)

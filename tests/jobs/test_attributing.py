@@ -16,6 +16,7 @@ from mrcjax.attribution.measuring import Measurer
 from mrcjax.data.scoring import scorer_of_data
 from mrcjax.data.units import without_units
 from mrcjax.engine.fast.causal.kv_cache import KVCache
+from mrcjax.pages.attribution.attribution import Attribution
 from mrcjax.pages.attribution.tables import findings
 from mrcjax.store.attributions import Attributed
 from tests import tiny
@@ -133,6 +134,7 @@ def test_the_suggested_sweep_follows_the_same_answers(cli, language_folder, repl
     answers = mrcjax.open_run("heads").answers().query("condition == 'baseline'")
     questions = pd.read_csv("a/questions.csv", dtype={"id": str}).set_index("id")
     np.testing.assert_allclose(answers.gold_logprob, questions.logprob[answers.id], atol=2e-3)
+    assert len(answers) == len(LOG) // 2
     assert not reply or set(questions.answer) == {"A lark.\nSo."}
 
 
@@ -187,3 +189,7 @@ def test_right_and_wrong_answers_are_counted_apart_and_one_from_memory_has_no_ev
     means = evidence.by_position().set_index(["answers", "position"])["mean"]
     assert means["right"].tolist() == pytest.approx([0.05, 1.5, 0])
     assert any("For 1 of 4 answers, not even" in each for each in findings(evidence))
+    (axes,) = mrcjax.figure(Attribution("made-up", "made-up", "own", evidence, 8)).axes
+    assert [line.get_xdata()[0] for line in axes.lines[1::2]] == list(
+        evidence.by_position()["mean"]
+    )

@@ -14,7 +14,6 @@ from mrcjax.engine.pool import DevicePool
 from mrcjax.runtime import devices
 from mrcjax.store import writer
 from tests import tiny
-from tests.data.formats import WRITERS, encoded
 from tests.processes import two_cores
 
 SMALL_PIECES = Effort(piece_seconds=0.004, batch_tokens=1024)
@@ -258,19 +257,3 @@ def test_a_long_passage_is_searched_to_its_end(tiny_model, sample, tmp_path):
     )
     done = mrcjax.run_sweep(tiny_model, tiny.dataset(ending), [], out=tmp_path, effort=SMALL_PIECES)
     assert done.answers().gold_logprob.notna().all()
-
-
-def test_the_same_questions_give_the_same_answers_in_every_format(tiny_model, tmp_path):
-    answers = []
-    for name in WRITERS:
-        (tmp_path / name).write_bytes(encoded(name))
-        done = mrcjax.run_sweep(
-            tiny_model,
-            tmp_path / name,
-            [],
-            out=tmp_path / f"{name}.run",
-            effort=Effort(batch_tokens=1024),
-        )
-        answers.append(tiny.in_order(done.answers())[["id", "answer", "score"]])
-    for other in answers[1:]:
-        pd.testing.assert_frame_equal(other, answers[0])

@@ -85,11 +85,11 @@ def test_opposite_effects_on_the_two_kinds_of_question_are_told_apart(tmp_path):
     results, text = analysis.results(run).set_index("condition"), findings_of(run, "f1")
     loss, gain = -results.f1_answerable_delta["p2q"], results.f1_unanswerable_delta["p2q"]
     assert (
-        f"largest loss on answerable questions is from “p2q”: {number(loss, 1)} points of F1"
+        f"largest clear loss on answerable questions is from “p2q”: {number(loss, 1)} points of F1"
         in text
     )
     assert f"Unanswerable ones gain {number(gain, 1)}." in text
-    assert "largest loss on unanswerable questions is from “q2p”" in text
+    assert "largest clear loss on unanswerable questions is from “q2p”" in text
     assert f"abstains on {number(results.abstained['baseline'], 1)}%" in text
     frame = to_frame(table_of(run, "no_answer", "f1")).set_index("condition").loc[results.index]
     for ours, theirs in {
@@ -110,7 +110,7 @@ def test_a_model_that_always_abstains_or_never_can_is_called_so(tmp_path):
     assert "never abstain" in findings_of(write_synthetic(tmp_path / "b", ["p2"], examples))
 
 
-def test_another_threshold_gives_the_report_of_a_run_with_that_threshold(tmp_path):
+def test_another_threshold_gives_the_report_of_a_run_with_that_threshold(tmp_path, only_tables):
     for name, swept, asked in (("anew", 0.0, 1.5), ("swept", 1.5, None)):
         run, out = write_no_answer(tmp_path / name, ["p2q"], threshold=swept), tmp_path / name
         write_report(run, out / "page.html", figures=out / "figures", threshold=asked)

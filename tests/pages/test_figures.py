@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
-from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.colors import to_hex
 
+import mrcjax
 from mrcjax.analysis import results
 from mrcjax.pages.curves import save_curve
 from mrcjax.pages.report.export import named_figures
@@ -10,6 +11,7 @@ from mrcjax.pages.report.heatmaps import COLOURS
 from mrcjax.pages.report.page import Report, write_report
 from mrcjax.store.metrics import EM
 from tests.analysis.synthetic import write_synthetic
+from tests.pages.explained import generated, made_up
 
 
 def test_figures_are_saved_as_pdf_and_png_and_tables_as_csv_and_latex(tmp_path):
@@ -34,8 +36,9 @@ def test_the_papers_layout_has_layers_as_rows_from_1_and_all_first(tmp_path):
     ]
     deltas = results(run)[1:].pivot(index="layers", columns="zone", values="em_delta")
     deltas = deltas[["all", "q2", "q2p", "p2q", "p2"]].to_numpy()
-    expected = LinearSegmentedColormap.from_list("", COLOURS, 255)((deltas + 10) / 20)
-    np.testing.assert_allclose(axes.collections[0].get_array(), expected[..., :3])
+    mesh = axes.collections[0]
+    np.testing.assert_allclose(mesh.get_array(), deltas)
+    assert [to_hex(mesh.to_rgba(each)) for each in (-10, 0)] == [COLOURS[0], "#ffffff"]
 
 
 @pytest.mark.parametrize(("gained", "end"), [(0, 2), (1, 2), (3, 4)])
@@ -59,7 +62,8 @@ def test_a_studys_layer_maps_are_numbered_by_what_they_compare(tmp_path):
         "figure6": ["bert on squad", "bert on hard"],
         "figure7": ["bert on squad", "albert on squad"],
         "difference_albert-on-squad": ["albert on squad minus bert on squad"],
-        "difference_bert-on-hard": ["bert on hard minus bert on squad"],
+        "difference_bert-on-hard-minus-bert-on-squad": ["bert on hard minus bert on squad"],
+        "difference_bert-on-hard-minus-albert-on-squad": ["bert on hard minus albert on squad"],
     }
 
 
@@ -73,3 +77,37 @@ def test_groups_whose_names_differ_only_in_signs_get_files_of_their_own(tmp_path
         write_synthetic(tmp_path / str(index), "each_head", 8, model=model)
     names = [name for name, _ in named_figures(Report.of(tmp_path).maps, paper=False)]
     assert len(set(names)) == len(names) and names[2] == "each_head_c-on-made-up"
+
+
+def test_a_figure_comes_as_matplotlibs_and_is_by_default_the_pages_main_one(tmp_path):
+    run = write_synthetic(tmp_path, "layers,grid", 20, options={"zones": "p2q"})
+    heads = results(run).query("heads != 'all' and zone == 'p2q'")
+    deltas = heads.pivot(index="heads", columns="layers", values="gold_logprob_delta")
+    np.testing.assert_allclose(mrcjax.figure(run).axes[0].collections[0].get_array(), deltas)
+    ranking = mrcjax.figure(run, "ranking", metric="em").axes[0]
+    largest = results(run)[1:].set_index("condition").em_delta.abs()
+    assert largest[ranking.get_yticklabels()[0].get_text()] == largest.max()
+    ranking.figure.savefig(tmp_path / "ranking.pdf")
+    assert b"/Type3" not in (tmp_path / "ranking.pdf").read_bytes()
+    refused = {
+        "ranking": {"name": "pie"},
+        "f1": {"metric": "bleu"},
+        "explanation": {"head": (0, 1)},
+    }
+    for cause, wrong in refused.items():
+        with pytest.raises(mrcjax.InputError, match=cause):
+            mrcjax.figure(run, **wrong)
+
+
+@pytest.mark.parametrize(("explained", "zone"), [(made_up, "p2q"), (generated, "r2p")])
+def test_an_explanations_figures_hold_its_weights(explained, zone):
+    explained = explained()
+
+    def values(name, **choices):
+        return mrcjax.figure(explained, name, **choices).axes[0].images[0].get_array()
+
+    np.testing.assert_array_equal(values("map", head=(1, 0)), explained.attention[1, 0])
+    assert values(f"words_{zone}").max() == explained.links.query("zone == @zone").weight.max()
+    assert values("layers").min() == 0.125 and values("overview").max() == 1
+    lines = mrcjax.figure(explained, "lines", head=(1, 0)).axes[0].collections[0]
+    assert lines.get_array().max() == explained.attention[1, 0].max()

@@ -55,6 +55,7 @@ def test_a_cell_lists_the_questions_that_its_condition_broke_and_fixed(tmp_path)
 
 def test_lists_are_cut_evenly_to_fit_the_page_and_keep_their_counts(tmp_path, monkeypatch):
     monkeypatch.setattr(script_data, "_LISTING_BYTES", 3000)
+    monkeypatch.setattr(script_data, "packed_tables", lambda *_: "")
     run = write_synthetic(tmp_path, ["p2", "q2"], 60, em=[[1] * 60, [0] * 60, [0] * 60])
     lists = data_of(render(Report.of(run)))["groups"][0]["lists"]
     (_, _, counts, first), (*_, second) = lists["0.1"], lists["0.2"]
@@ -153,7 +154,7 @@ def test_a_users_file_is_not_replaced_and_nothing_is_written_beside_it(tmp_path,
     assert [each.read_text() for each in out.rglob("*.*")] == ["mine"]
 
 
-def test_a_report_replaces_its_own_files(tmp_path):
+def test_a_report_replaces_its_own_files(tmp_path, only_tables):
     runs = [write_synthetic(tmp_path / zone, [zone], 8) for zone in ("p2", "q2")]
     for run in runs:
         write_report(iter([run]), tmp_path / "report.html", figures=tmp_path / "figures")
@@ -174,9 +175,9 @@ def test_the_page_says_what_each_run_left_out_and_never_where_its_files_lie(tmp_
         write_summary(run.folder)
         runs.append(run.folder)
     html = render(Report.of(runs))
-    header = html[html.index("<header") : html.index("</header>")]
-    assert "8 &lt;b&gt;prompts&lt;/b&gt; are left out. This concerns bert on a." in header
-    assert "First: b.csv, c. This concerns bert on b." in header
+    beside = html[html.index('<section id="findings"') : html.index('<section id="ranking"')]
+    assert "8 &lt;b&gt;prompts&lt;/b&gt; are left out. This concerns bert on a." in beside
+    assert "First: b.csv, c. This concerns bert on b." in beside
     assert "8 of 16, with 8 left out" in html and "<dt>clusters</dt><dd>2</dd>" in html
     saved = pd.read_csv(tmp_path / "b/results.csv")
     assert saved[["model", "dataset", "clusters"]].iloc[0].tolist() == ["bert", "b", 2]

@@ -59,7 +59,7 @@ def test_latex_escapes_names_and_has_even_rows(tmp_path):
     run = write_synthetic(tmp_path, [{"name": r"50% of \x_&", "zone": "p2q", "layers": [0, 1]}])
     latex = to_latex(table_of(run, "conditions"))
     assert r"50\% of \textbackslash{}x\_\&" in latex and latex.isascii()
-    assert r"\label{tab:conditions-em}" in latex and "$n = 120$" in latex
+    assert r"\label{tab:conditions-em-" in latex and "$n = 120$" in latex
     rows = [line for line in latex.splitlines() if r"\\" in line and "multicol" not in line]
     assert [row.count(" & ") for row in rows] == [2, 2, 2]
 

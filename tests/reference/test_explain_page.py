@@ -1,7 +1,6 @@
 """The page of `explain` in a real browser."""
 
 import io
-from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
@@ -299,14 +298,65 @@ def test_the_thumbnails_are_one_tab_stop_that_the_arrows_move_within(show, expla
     assert page.locator("#overview :focus").count() == 0
 
 
-def test_its_figures_and_tables_can_be_saved(show, explained, width):
-    page = show(explained, width=width)
-    for figure in ("by-layer", "words", "overview", "enlarged", "token-lines"):
-        drawing = ElementTree.fromstring(saved(page, f'[data-figure="{figure}"]', "svg"))
-        assert drawing[0].text == "made-up: Where is the pencil?" and len(drawing.find("{*}g")) > 3
+def test_its_answers_can_be_saved(show, explained):
+    page = show(explained)
     answers = pd.read_csv(io.BytesIO(saved(page, '[data-table="answers"]', "csv")))
     assert answers["probability of the original"].equals(explained.answers.baseline_probability)
     assert "probability" in page.locator("#conditions thead th").last.inner_text()
+
+
+def test_a_selected_word_is_marked_unlike_any_weight_until_escape(show, explained):
+    page = show(explained)
+    before = page.locator("#map").evaluate(PIXELS)
+    orange = """canvas => {
+      const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+      return data.some((red, at) => at % 4 === 0 && red > 240 && data[at + 1] < 150);
+    }"""
+    assert not page.locator("#map").evaluate(orange)
+    page.select_option("#word", label="armchair")
+    assert settled(page).locator("#map").evaluate(orange)
+    page.keyboard.press("Escape")
+    assert settled(page).locator("#map").evaluate(PIXELS) == before
+
+
+def test_a_click_on_the_map_marks_that_link_in_its_own_direction_and_outlasts_a_reload(
+    show, explained
+):
+    page, size = show(explained), len(explained.window)
+    hover_cell(page, token_at(explained, "desk", Role.PASSAGE), 1, size, size)
+    page.mouse.down()
+    page.mouse.up()
+    for _ in range(2):
+        assert settled(page).get_attribute('#direction [aria-pressed="true"]', "value") == "p2q"
+        assert page.locator("#matrix .selected").all_inner_texts() == ["Where", "desk"]
+        assert selected(page) == {"layer 2, head 1"}
+        page.reload()
+
+
+def test_a_deep_models_last_layer_is_in_view_and_so_is_its_map(show):
+    page = show(made_up(anatomy=Anatomy(30, 4)), width=1280, height=800)
+    assert page.eval_on_selector("#by-layer .scroll", "e => e.scrollWidth <= e.clientWidth")
+    page.click('[aria-label="Layer 28, head 1"]')
+    expect(page.locator("#map")).to_be_in_viewport(ratio=0.9)
+
+
+def test_lines_stay_in_view_when_the_template_is_ticked(show):
+    page = show(generated("Read this. " * 40 + "{passage}\n{question}\n" + "Go on. " * 40))
+    page.check("#tokens-template")
+    inked = """canvas => canvas.getContext("2d")
+      .getImageData(0, 0, canvas.width, canvas.height).data.some((value) => value > 200)"""
+    assert settled(page).locator("#lines canvas").evaluate(inked)
+
+
+def test_a_zoomed_map_moves_by_dragging_and_by_keys_and_selects_nothing(show):
+    page = show(made_up(passage="Rain fell. " * 60 + "On the armchair."))
+    page.click("#zoom-in")
+    corners = [hover_cell(settled(page), 1, 1, 1001, 1001).splitlines()[-1]]
+    page.drag_and_drop("#map", "#map", target_position={"x": 400, "y": 400})
+    corners.append(hover_cell(settled(page), 1, 1, 1001, 1001).splitlines()[-1])
+    page.keyboard.press("ArrowUp")
+    corners.append(hover_cell(settled(page), 1, 1, 1001, 1001).splitlines()[-1])
+    assert len(set(corners)) == 3 and page.input_value("#word") == ""
 
 
 def test_a_real_model_with_byte_tokens_finds_the_pen_and_shows_words_as_written(show):

@@ -16,7 +16,7 @@ from mrcjax.data.named_spans import DOCUMENT_NAME, EVIDENCE, GOLD
 from mrcjax.data.writing import to_json_lines
 from mrcjax.files.paths import write_whole
 from mrcjax.pages import wording
-from mrcjax.pages.attribution.tables import findings, hits_table, positions_table
+from mrcjax.pages.attribution.tables import Means, findings, tables_of
 from mrcjax.pages.saved_tables import packed_tables
 from mrcjax.pages.spreadsheet import to_csv
 from mrcjax.pages.templates import in_a_frame, template
@@ -84,8 +84,11 @@ class Attribution:
     @functools.cached_property
     def html(self) -> str:
         """The page, which needs no other file and no network."""
-        tables = [each(self.measured) for each in (hits_table, positions_table)]
-        tables = [each for each in tables if each.lines and len(self.measured.found) > 1]
+        tables = tables_of(self.measured) if len(self.measured.found) > 1 else []
+        data = {
+            "tables": packed_tables({each.name: each for each in tables}),
+            "means": {each.kind: _plotted(Means.of(each)) for each in tables},
+        }
         return template("attribution", wording=wording, lead=None).render(
             title=f"{short_name(self.model)} on {short_name(self.dataset)}",
             attribution=self,
@@ -96,7 +99,7 @@ class Attribution:
             findings=list(findings(self.measured)),
             tables=tables,
             cards=list(self._cards()),
-            data={"tables": packed_tables({each.name: each for each in tables})},
+            data=data,
         )
 
     def write_files(self, folder: epath.Path) -> None:
@@ -120,8 +123,25 @@ class Attribution:
                 "example": example,
                 "own": own,
                 "is_right": is_right,
+                "fullest": _fullest(own),
                 "pieces": list(_pieces(example, own)),
             }
+
+
+def _plotted(means: Means) -> dict[str, Any]:
+    rows = []
+    for label, entry in zip(means.labels, means.entries, strict=True):
+        figures = (e if math.isfinite(e) else None for e in (entry.value, *(entry.interval or ())))
+        known = dict(zip(("value", "low", "high"), figures, strict=True))
+        rows.append(
+            {"label": label, "text": f"{entry.text} {entry.aside}", "isFilled": True} | known
+        )
+    return {"rows": rows, "axis": means.axis}
+
+
+def _fullest(own: Attributed) -> float:
+    """Gives the effect with the darkest shade. Where all are slight, none should look strong."""
+    return max([1.0, *(abs(each) for each in own.effects if math.isfinite(each))])
 
 
 def _with_evidence(example: Example, own: Attributed) -> Example:
@@ -133,9 +153,7 @@ def _with_evidence(example: Example, own: Attributed) -> Example:
 
 def _pieces(example: Example, own: Attributed) -> Iterator[dict[str, Any]]:
     """Cuts the passage into its units and the gaps between them, and heads each document."""
-    headings, done = _document_headings(example), 0
-    # Where all effects are slight, none should look strong.
-    fullest = max([1.0, *(abs(each) for each in own.effects if math.isfinite(each))])
+    headings, done, fullest = _document_headings(example), 0, _fullest(own)
     for at, (start, end) in enumerate(zip(own.starts, own.ends, strict=True)):
         begun = [headings.pop(first) for first in sorted(headings) if first <= start]
         effect = own.effects[at]

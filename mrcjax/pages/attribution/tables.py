@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -9,6 +10,28 @@ from mrcjax.analysis.evidence import Evidence
 from mrcjax.pages.tables import Column, Entries, Entry, Table, TableLine
 from mrcjax.pages.wording import counted, number
 from mrcjax.store.attributions import LEAST_FALL
+
+#: By a table's kind, the column of its means, and their axis in a figure.
+_MEANS = {"positions": ("nats", "summed effect, in nats"), "evidence": ("%", "questions, in %")}
+
+
+class Means(NamedTuple):
+    """What a table's figure shows."""
+
+    labels: list[str]
+    entries: list[Entry]
+    axis: str
+
+    @classmethod
+    def of(cls, table: Table) -> "Means":
+        name, axis = _MEANS[table.kind]
+        labels = [f"{line.section}: {line.label}" for line in table.lines]
+        entries = [entry for line in table.lines if (entry := line.entries[Column("", name)])]
+        return cls(labels, entries, axis)
+
+
+def tables_of(evidence: Evidence) -> list[Table]:
+    return [each for each in (positions_table(evidence), hits_table(evidence)) if each.lines]
 
 
 def hits_table(evidence: Evidence) -> Table:

@@ -13,7 +13,7 @@ from mrcjax.errors import InputError
 from mrcjax.pages.explain.explanation import PROBABILITIES, Explanation, in_grid, opening_head
 from mrcjax.pages.explain.links import DIRECTIONS
 from mrcjax.pages.explain.maps import token_data, zone_sides
-from mrcjax.pages.report.figures.style import styled
+from mrcjax.pages.report.figures.style import PaperFigure, styled
 from mrcjax.pages.report.heatmaps import COLOURS
 
 _CHANGES = LinearSegmentedColormap.from_list("change", COLOURS)
@@ -54,7 +54,7 @@ def _matrix(
     centre: float | None = None,
 ) -> Figure:
     """`names` are those of the rows, the columns and the colours."""
-    figure = Figure((2.6 + _STEP * len(across), 1.6 + _STEP * len(down)), layout="constrained")
+    figure = PaperFigure((2.6 + _STEP * len(across), 1.6 + _STEP * len(down)), layout="constrained")
     axes = figure.add_subplot(ylabel=names[0], xlabel=names[1])
     norm = PowerNorm(0.5, 0) if centre is None else CenteredNorm(centre)
     image = axes.imshow(values, _WEIGHTS if centre is None else _CHANGES, norm, aspect="auto")
@@ -95,7 +95,7 @@ def _map(explained: Explanation, layer: int, head: int) -> Figure:
 
 def _lines(explained: Explanation, layer: int, head: int) -> Figure:
     texts, weights = _texts(explained), explained.attention[layer, head]
-    figure = Figure((4, 0.8 + _STEP * len(texts)), layout="constrained")
+    figure = PaperFigure((4, 0.8 + _STEP * len(texts)), layout="constrained")
     axes = figure.add_subplot(xticks=[], title=f"Layer {layer}, head {head}")
     rows, cols = np.unravel_index(np.argsort(weights, None)[-_MOST_LINES:], weights.shape)
     ends = [[(0, row), (1, col)] for row, col in zip(rows, cols, strict=True)]
@@ -111,7 +111,7 @@ def _lines(explained: Explanation, layer: int, head: int) -> Figure:
 def _overview(explained: Explanation) -> Figure:
     layers, heads, length, _ = explained.attention.shape
     scaled = explained.attention / explained.attention.max((2, 3), keepdims=True).clip(1e-9)
-    figure = Figure((1.8 + 0.6 * heads, 0.8 + 0.6 * layers), layout="constrained")
+    figure = PaperFigure((1.8 + 0.6 * heads, 0.8 + 0.6 * layers), layout="constrained")
     axes = figure.add_subplot(
         xlabel="head", ylabel="layer", xticks=range(heads), yticks=range(layers)
     )

@@ -101,8 +101,9 @@ def _ranking(analysed: Analysed, metric: Metric) -> Any:
     lines = largest_first(ranking_table(analysed, metric).lines)
     lines = [line for line in lines if line.changes][:_MOST_RANKED]
     notes = [
-        f"The {len(lines)} largest of {counted(len(analysed.tested), 'change')}, with 95% intervals. "
-        "Filled: significant after correction.",
+        f"The {len(lines)} largest of {counted(len(analysed.tested), 'change')}, with 95% "
+        "intervals. Filled: significant after correction.",
+        f"The run has {counted(analysed.rows[0]['n'], 'question')}.",
         *caveats([analysed]),
     ]
     labels, entries = [line.label for line in lines], [line.changes[0] for line in lines]

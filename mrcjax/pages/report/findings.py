@@ -174,7 +174,8 @@ def whole_zone_findings(analysed: Analysed, metric: Metric) -> Iterator[str]:
                 cost = f"in every layer costs {size_of(losses[0], metric)}."
                 outcome = _most_and_least(analysed, spread, rows, losses[0], metric)
                 after = "".join(f" {e}" for e in outcome) if metric.is_share and not top_k else ""
-                yield f"{spread.action.doing(what)} {cost}{after or runners_up(losses, metric, 'zone')}"
+                after = after or runners_up(losses, metric, "zone")
+                yield f"{spread.action.doing(what)} {cost}{after}"
 
 
 def _most_and_least(

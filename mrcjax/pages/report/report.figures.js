@@ -37,24 +37,13 @@ for (const figure of document.querySelectorAll("[data-plot]")) {
   };
 }
 
-// Each row has a `condition`, and its change with the interval.
 function drawnRanking(rows, metric, how) {
-  const [high, length, left] = [22, 260, widest(rows.map((row) => row.condition)) + 16];
-  const limits = paddedRange([0, ...rows.flatMap(({ delta, low, high }) => [delta, low, high])]);
-  const x = (value) => left + (length * (value - limits[0])) / (limits[1] - limits[0]);
-  const [bottom, texts] = [rows.length * high, rows.map((row) => `${number(row.delta, metric.digits, true)} (${interval(row, metric)})`)];
-  const nodes = rows.flatMap((row, at) => {
-    const [y, stroke] = [(at + 0.5) * high, row.marked ? "#17599c" : SOFT];
-    const words = [lettering(row.condition, 0, y), lettering(texts[at], left + length + 14, y, { "font-weight": row.marked ? 700 : 400 })];
-    if (row.delta === null) return words;
-    const bar = shape("line", { x1: x(row.low ?? row.delta), x2: x(row.high ?? row.delta), y1: y, y2: y, stroke, "stroke-width": 1.5 });
-    return [...words, bar, shape("circle", { cx: x(row.delta), cy: y, r: 3.4, stroke, fill: row.marked ? stroke : "#fff" })];
+  const sizes = rows.map((row) => cellOf(row.id).n);
+  const size = rows.length ? ` n = ${[...new Set([Math.min(...sizes), Math.max(...sizes)])].join(" to ")} questions.` : "";
+  const lines = rows.map((row) => {
+    const text = `${number(row.delta, metric.digits, true)} (${interval(row, metric)})`;
+    return { label: row.condition, value: row.delta, low: row.low, high: row.high, text, isFilled: row.marked };
   });
-  const axis = [
-    shape("path", { d: `M${x(0)} 0V${bottom}M${left} ${bottom}h${length}`, stroke: "#98a1af" }),
-    ...ticksWithin(...limits, 5).map((tick) => lettering(signedTick(tick), x(tick), bottom + 11, { size: 11, anchor: "middle", fill: SOFT })),
-    lettering(`change in ${metric.label}, in ${metric.unit}`, left + length / 2, bottom + 28, { anchor: "middle", fill: SOFT, "font-style": "italic" }),
-  ];
-  const width = left + length + 14 + widest(texts);
-  return stacked([paragraph(how, width, 12, { fill: SOFT }), { nodes: [...axis, ...nodes], width, height: bottom + 36 }], 6);
+  const plot = intervalPlot(lines, `change in ${metric.label}, in ${metric.unit}`);
+  return stacked([paragraph(how + size, plot.width, 12, { fill: SOFT }), plot], 6);
 }

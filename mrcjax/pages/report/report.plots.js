@@ -1,28 +1,10 @@
 // Line and scatter plots, drawn to the width at hand in the chosen metric. Follows report.js.
 
-// Round numbers within the range, about `count` of them.
-function ticksWithin(low, high, count, least = 0) {
-  const rough = Math.max((high - low) / count, least);
-  const power = 10 ** Math.floor(Math.log10(rough));
-  const step = power * [1, 2, 5, 10].find((each) => each * power >= rough);
-  const first = Math.ceil(low / step);
-  return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, at) => Number(((first + at) * step).toPrecision(6)));
-}
-
-function paddedRange(values) {
-  const known = values.filter((value) => value !== null);
-  const [low, high] = known.length ? [Math.min(...known), Math.max(...known)] : [0, 1];
-  const margin = 0.04 * (high - low) || 1;
-  return [low - margin, high + margin];
-}
-
 // A point is its place across, that place's interval, and its cell.
 function pointsOf(series) {
   const points = series.points.map(([x, left, right, id]) => ({ x, left, right, id, ...cellOf(id).figures[chosenMetric] }));
   return points.filter((point) => point.delta !== null);
 }
-
-const signedTick = (value) => (value > 0 ? `+${value}` : String(value).replace("-", "−"));
 
 function frame(chart, xRange, yRange, box, x, y) {
   const metric = data.metrics[chosenMetric];

@@ -15,7 +15,7 @@ function shape(tag, attributes, ...children) {
 // XML can hold no control characters.
 const legal = (text) => String(text).replace(/[^\P{Cc}\n\t]/gu, "\ufffd");
 const ruler = document.createElement("canvas").getContext("2d");
-const widthOf = (text, size = 12) => Object.assign(ruler, { font: `bold ${size}px ${FIGURE_FONT}` }).measureText(text).width;
+const widthOf = (text, size = 12, weight = "bold") => Object.assign(ruler, { font: `${weight} ${size}px ${FIGURE_FONT}` }).measureText(text).width;
 const widest = (texts, size) => texts.reduce((most, text) => Math.max(most, widthOf(text, size)), 0);
 
 // `y` is the middle of the line. With `turned`, the text runs upward.
@@ -100,4 +100,42 @@ function cellGrid(rows, columns, [wide, high], cellAt) {
     ];
   }));
   return { nodes, width: columns * wide, height: rows * high };
+}
+
+// Round numbers within the range, about `count` of them.
+function ticksWithin(low, high, count, least = 0) {
+  const rough = Math.max((high - low) / count, least);
+  const power = 10 ** Math.floor(Math.log10(rough));
+  const step = power * [1, 2, 5, 10].find((each) => each * power >= rough);
+  const first = Math.ceil(low / step);
+  return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, at) => Number(((first + at) * step).toPrecision(6)));
+}
+
+function paddedRange(values) {
+  const known = values.filter((value) => value !== null);
+  const [low, high] = known.length ? [Math.min(...known), Math.max(...known)] : [0, 1];
+  const margin = 0.04 * (high - low) || 1;
+  return [low - margin, high + margin];
+}
+
+const signedTick = (value) => (value > 0 ? `+${value}` : String(value).replace("-", "−"));
+
+// Each row has a `label`, a `value` from `low` to `high`, a `text` for those, and whether it `isFilled`.
+function intervalPlot(rows, axisName, tickText = signedTick) {
+  const [high, length, left] = [22, 260, widest(rows.map((row) => row.label)) + 16];
+  const limits = paddedRange([0, ...rows.flatMap(({ value, low, high }) => [value, low, high])]);
+  const x = (value) => left + (length * (value - limits[0])) / (limits[1] - limits[0]);
+  const bottom = rows.length * high;
+  const nodes = rows.flatMap((row, at) => {
+    const [y, stroke] = [(at + 0.5) * high, row.isFilled ? "#17599c" : SOFT];
+    const words = [lettering(row.label, 0, y), lettering(row.text, left + length + 14, y)];
+    if (row.value === null) return words;
+    const bar = shape("line", { x1: x(row.low ?? row.value), x2: x(row.high ?? row.value), y1: y, y2: y, stroke, "stroke-width": 1.5 });
+    return [...words, bar, shape("circle", { cx: x(row.value), cy: y, r: 3.4, stroke, fill: row.isFilled ? stroke : "#fff" })];
+  });
+  const axis = shape("g", { class: "key" },
+    shape("path", { d: `M${x(0)} 0V${bottom}M${left} ${bottom}h${length}`, stroke: "#98a1af" }),
+    ...ticksWithin(...limits, 5).map((tick) => lettering(tickText(tick), x(tick), bottom + 11, { size: 11, anchor: "middle", fill: SOFT })),
+    lettering(axisName, left + length / 2, bottom + 28, { anchor: "middle", fill: SOFT, "font-style": "italic" }));
+  return { nodes: [axis, ...nodes], width: left + length + 14 + widest(rows.map((row) => row.text)), height: bottom + 36 };
 }

@@ -17,7 +17,7 @@ from matplotlib.path import Path
 from matplotlib.textpath import TextPath
 from matplotlib.transforms import Affine2D
 
-from mrcjax.pages.report.figures.style import styled
+from mrcjax.pages.report.figures.style import PaperFigure, styled
 from mrcjax.pages.report.heatmaps import COLOURS, DIFFERENCE_COLOURS, Panel, notes_of, scale_limit
 from mrcjax.pages.wording import ALL_IS_OURS, brief
 from mrcjax.store.metrics import Metric
@@ -59,7 +59,7 @@ def _draw(panels: Sequence[Panel], metric: Metric, paper: bool, notes: Sequence[
     lines = math.ceil(len(panels) / max(1, _MOST_WIDTH // width))
     columns = math.ceil(len(panels) / lines)
     size = max(width * columns, _LEAST_WIDTH), height * lines + _FOOT + 0.13 * len(notes)
-    figure = Figure(size)
+    figure = PaperFigure(size)
 
     def place(left: float, top: float, wide: float, high: float) -> Axes:
         box = left / size[0], 1 - (top + high) / size[1], wide / size[0], high / size[1]
@@ -122,9 +122,8 @@ def _wrapped(label: str | int) -> str:
 
 
 def _notes(panels: Sequence[Panel], paper: bool) -> list[str]:
-    notes = [
-        f"Bold, with a corner mark: significant after correction. Layers and heads count from {int(paper)}."
-    ]
+    marks = "Bold, with a corner mark: significant after correction."
+    notes = [f"{marks} Layers and heads count from {int(paper)}."]
     if paper and any("condition" in panel.axes for panel in panels):
         notes.append("In the names of conditions, they count from 0.")
     if paper and any("all" in panel.down and panel.owner.is_like_the_papers for panel in panels):

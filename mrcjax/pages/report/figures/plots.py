@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from mrcjax.pages.report.figures.style import styled
+from mrcjax.pages.report.figures.style import PaperFigure, styled
 from mrcjax.pages.report.phrases import caveats
 from mrcjax.pages.report.plots import Chart, Plot, Point
 from mrcjax.store.metrics import Metric
@@ -39,7 +39,7 @@ def _draw(plot: Plot, metric: Metric, paper: bool) -> Figure:
     legend = 0.17 * math.ceil(len(plot.colours) / across) + 0.08
     width = _WIDTH * columns
     height = head + _HEIGHT * math.ceil(len(plot.charts) / columns) + legend + foot
-    figure, shared = Figure((width, height)), None
+    figure, shared = PaperFigure((width, height)), None
     for index, chart in enumerate(plot.charts):
         line, column = divmod(index, columns)
         left, bottom = column * _WIDTH + _LEFT, height - head - (line + 1) * _HEIGHT + _BELOW
