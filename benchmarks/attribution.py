@@ -42,6 +42,7 @@ def parse() -> argparse.Namespace:
         "--candidates", type=int, default=mrcjax.default_config().attribute.candidates
     )
     parser.add_argument("--no-contextcite", action="store_true")
+    parser.add_argument("--no-singles", action="store_true", help="halves the time of this run")
     return parser.parse_args()
 
 
@@ -95,28 +96,28 @@ class Reference:
         return lasso.coef_ / scaler.scale_
 
 
-def measure(example: mrcjax.Example, ours: Measurer, reference: Reference, has_peer: bool) -> dict:
+def measure(
+    example: mrcjax.Example, ours: Measurer, reference: Reference, options: argparse.Namespace
+) -> dict:
     with (clock := Clock()).running():
         (own,) = ours.measure([example], float)
     ((window,),) = ours.pool.windows([example])
     units = list(zip(own.starts, own.ends, strict=True))
-    groups, row = [own.best[:TOGETHER]], {"id": example.id, "seconds": clock.seconds}
-    if has_peer:
+    row = {"id": example.id, "tokens": window.prompt_length, "seconds": clock.seconds}
+    groups = {"one": own.best[:1], "three": own.best[:TOGETHER]}
+    if not options.no_contextcite:
         with (clock := Clock()).running():
-            groups.append(np.argsort(-reference.contextcite(window, units))[:TOGETHER].tolist())
+            theirs = np.argsort(-reference.contextcite(window, units))
+        groups |= {"peer_one": theirs[:1], "peer_three": theirs[:TOGETHER]}
         row["peer_seconds"] = clock.seconds
-    each_alone = [[at] for at in range(len(units))]
-    found = reference.deletions(window, [[units[at] for at in e] for e in each_alone + groups])
-    singles, (three, *peers) = found[: len(units)], found[len(units) :]
-    if has_peer:
-        row |= {"peer_one": singles[groups[1][0]], "peer_three": peers[0]}
-    gap = np.nanmax(abs(singles - own.deletions))
-    row |= {"best": singles.max(), "one": singles[own.best[0]], "three": three, "gap": gap}
-    return row | {
-        "tokens": window.prompt_length,
-        "effects": own.effects,
-        "singles": singles.tolist(),
-    }
+    each_alone = [] if options.no_singles else [[at] for at in range(len(units))]
+    deleted = [[units[at] for at in each] for each in [*groups.values(), *each_alone]]
+    found = reference.deletions(window, deleted).tolist()
+    row |= dict(zip(groups, found, strict=False))
+    if singles := found[len(groups) :]:
+        row |= {"best": max(singles), "singles": singles}
+    gap = max(abs(row["one"] - own.deletions[own.best[0]]), abs(row["three"] - own.together))
+    return row | {"gap": gap, "effects": own.effects}
 
 
 def summarize(rows: pd.DataFrame) -> None:
@@ -129,11 +130,12 @@ def summarize(rows: pd.DataFrame) -> None:
 
     sizes = f"{rows.tokens.median():.0f} tokens and {rows.effects.map(len).median():.0f} sentences"
     print(f"{len(rows)} questions, of {sizes} in the median, on {machine()}")
-    compared("Deleting our evidence, against the best single deletion", rows.one, rows.best)
-    print(f"  It is the best one for {(rows.one == rows.best).sum()} questions.")
-    print(f"  Our deletions are PyTorch's within {rows.gap.max():.1e}.")
+    print(f"Our deletions are PyTorch's within {rows.gap.max():.1e}.")
+    if "best" in rows:
+        compared("Deleting our evidence, against the best single deletion", rows.one, rows.best)
+        print(f"  It is the best one for {np.isclose(rows.one, rows.best).sum()} questions.")
     if "peer_three" in rows:
-        compared("Deleting ContextCite's first, against the best", rows.peer_one, rows.best)
+        compared("Deleting our evidence, against ContextCite's first", rows.one, rows.peer_one)
         compared("Deleting our first three, against ContextCite's", rows.three, rows.peer_three)
         compared("Our seconds, against ContextCite's", rows.seconds, rows.peer_seconds)
 
@@ -156,7 +158,7 @@ def main() -> None:
             f"Not counted: {seconds(lambda: ours.measure([longest] * 2, float)):.0f} s to warm up."
         )
         for example in (each for each in examples if each.id not in done):
-            row = measure(example, ours, reference, not options.no_contextcite)
+            row = measure(example, ours, reference, options)
             with options.out.open("a") as file:
                 print(json.dumps(row), file=file)
     summarize(pd.read_json(options.out, lines=True))

@@ -13,11 +13,12 @@ from ml_collections import ConfigDict
 
 from mrcjax.config.fields import Config
 from mrcjax.errors import InputError
-from mrcjax.settings.sections import Unset
+from mrcjax.settings.sections import Unset, UnsetCount
 
 # Users save their configs as YAML, where a default is a number like any other.
 for _dumper in (yaml.Dumper, yaml.SafeDumper):
     _dumper.add_representer(Unset, _dumper.represent_float)
+    _dumper.add_representer(UnsetCount, _dumper.represent_int)
 
 
 def default_config() -> ConfigDict:

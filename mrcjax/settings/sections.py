@@ -199,7 +199,7 @@ class Attributing(Checked, section="attribute"):
     unit: Literal["sentence", "document"] = option(
         "sentence", "--unit KIND", "sentence (default) or document"
     )
-    candidates: Positive[int] = option(3, "--candidates N", "how many of the best are deleted")
+    candidates: Positive[int] = option(4, "--candidates N", "how many of the best are deleted")
     reply: str | None = option(None, "--reply FIELD", "follow the answers that a system logged")
 
 

@@ -205,7 +205,8 @@ def _converted(kind: Any, value: Any, name: str, ignore_unknown: bool) -> Any:
     sort, inner = bare(kind), typing.get_args(kind)
     check = functools.partial(_checked, ignore_unknown=ignore_unknown)
     if sort is int:
-        return int(value)
+        # A subclass is kept, since it may show that nobody chose the value.
+        return value if isinstance(value, int) and not isinstance(value, bool) else int(value)
     if sort is float:
         return value if isinstance(value, int | float) else float(value)
     if sort is str:

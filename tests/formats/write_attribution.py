@@ -10,6 +10,7 @@ from tests.formats.write_run import FIRST
 
 def attribute_things(out, limit):
     options = {"prompt": PROMPT, "decoding": mrcjax.Decoding(max_answer_length=5), "limit": limit}
+    options["candidates"] = 3
     return mrcjax.attribute(FIRST.with_name("v2") / "talker", records(), **options, out=out)
 
 

@@ -16,6 +16,7 @@ from mrcjax.attribution.measuring import Measurer
 from mrcjax.data.scoring import scorer_of_data
 from mrcjax.data.units import without_units
 from mrcjax.engine.fast.causal.kv_cache import KVCache
+from mrcjax.engine.task import Task
 from mrcjax.pages.attribution.attribution import Attribution
 from mrcjax.pages.attribution.tables import findings
 from mrcjax.store.attributions import Attributed
@@ -63,7 +64,7 @@ def test_an_effect_is_a_sweeps_on_that_span_and_a_deletion_a_fresh_runs(
     hidden = logprobs(model, [marked], conditions, tmp_path / "hidden", **choices)[:, "q"]
     np.testing.assert_allclose(units.effect, hidden.baseline - hidden[list(spans)], atol=2e-3)
     deleted = units.dropna(subset="deletion")
-    assert set(deleted.unit) == set(units.nlargest(3, "effect").unit) and len(units) == 5
+    assert set(deleted.unit) == set(units.nlargest(4, "effect").unit) and len(units) == 5
     shortened = [
         dataclasses.replace(without_units(example, spans[f"u{at}"]), id=str(at))
         for at in deleted.unit
@@ -112,6 +113,20 @@ def test_a_folder_goes_on_and_grows_and_refuses_another_job(language_model, tmp_
         mrcjax.attribute(language_model, LOG, **choices | {"unit": "sentence"})
     with pytest.raises(InputError, match="is the folder of an attribution"):
         mrcjax.run_sweep(language_model, LOG, "zones", out=tmp_path)
+
+
+def test_an_answer_may_be_several_sentences_long_unless_a_length_is_given(
+    cli, language_folder, monkeypatch
+):
+    def refuse(model, data, windows, decoding, *_, **__):
+        raise InputError(f"It has {decoding.max_answer_length} tokens.")
+
+    monkeypatch.setattr(Task, "of", refuse)
+    words = "attribute", "--model", language_folder
+    assert "128 tokens" in cli(*words).err
+    assert "30 tokens" in cli(*words, "--config.decoding.max_answer_length=30").err
+    with pytest.raises(InputError, match="128 tokens"):
+        mrcjax.attribute(language_folder, LOG)
 
 
 @pytest.mark.parametrize("reply", [[], ["--reply", "response"]])
