@@ -13,7 +13,7 @@ from mrcjax.analysis.changes import Changes
 from mrcjax.analysis.intervals import estimate
 from mrcjax.data.clusters import find_clusters
 from mrcjax.data.examples import Example
-from mrcjax.data.named_spans import GOLD, SUPPORTING_FACT
+from mrcjax.data.named_spans import DOCUMENT_NAME, EVIDENCE, GOLD, SUPPORTING_FACT
 from mrcjax.data.offsets import first_mention, in_word
 from mrcjax.data.scoring import Scorer
 from mrcjax.data.units import Unit
@@ -74,6 +74,8 @@ class Evidence:
                 "deletion": own.deletions[own.best[0]] if own.best else np.nan,
                 "together": own.together,
                 "without_passage": own.without_passage,
+                "gold_answer": next(iter(example.meant_answers), ""),
+                **_about_evidence(example, own),
             }
             for (example, own), is_right in zip(self.pairs(), self.are_right, strict=True)
         ]
@@ -138,6 +140,9 @@ class Evidence:
             ("right", [True]),
             ("wrong", [False]),
         ):
+            # Where all answers are of one kind, its rows would only repeat theirs.
+            if answers != "all" and set(self.are_right) == set(wanted):
+                continue
             own = np.where([each in wanted for each in self.are_right], values, np.nan)
             found = estimate(Changes(own[None], np.zeros(len(names)), is_share), self._clusters)
             figures = np.stack([found.delta, found.low, found.high], 1)
@@ -150,6 +155,31 @@ class Evidence:
                 if n
             ]
         return pd.DataFrame(rows, columns=["answers", noun, "n", "mean", "low", "high"])
+
+
+def document_headings(example: Example) -> dict[int, str]:
+    """By its first character, each document's position and the other names that it has."""
+    headings = {}
+    for name, ranges in example.spans.items():
+        if DOCUMENT_NAME.fullmatch(name):
+            others = [e for e, own in example.spans.items() if e != name and ranges[0] in own]
+            shown = [
+                e
+                for e in others
+                if e not in ("supporting", "distractor", "supporting_fact", EVIDENCE)
+            ]
+            headings[ranges[0][0]] = " · ".join(
+                [name.replace("_", " "), *sorted(shown, key=GOLD.__eq__)]
+            )
+    return headings
+
+
+def _about_evidence(example: Example, own: Attributed) -> dict[str, str]:
+    if own.evidence is None:
+        return {"document": "", "text": ""}
+    start, end = own.characters(own.evidence)
+    begun = {at: name for at, name in document_headings(example).items() if at <= start}
+    return {"document": begun[max(begun)] if begun else "", "text": example.passage[start:end]}
 
 
 def _holds(text: str, words: str) -> bool:

@@ -16,6 +16,7 @@ from mrcjax.analysis.samples import Sample
 from mrcjax.data.clusters import cluster_keys, stored_examples
 from mrcjax.data.examples import Example
 from mrcjax.errors import InputError
+from mrcjax.files.outputs import ATTRIBUTION, find_record
 from mrcjax.files.paths import PathLike, as_path
 from mrcjax.settings.values import checks_arguments, parse_list
 from mrcjax.store.header import Header, Label
@@ -285,6 +286,8 @@ def find_runs(runs: Runs) -> list[Run]:
     found: dict[str, Run] = {}
     for given in [runs] if isinstance(runs, str | os.PathLike) else runs:
         opened = [given] if isinstance(given, Run) else list(_beneath(as_path(given)))
+        if not opened and find_record(as_path(given), ATTRIBUTION):
+            raise InputError(f"{given} is an attribution, with its own report.html and figures/.")
         if not opened:
             fault = "holds no run folder: no run.json lies in or beneath it"
             raise InputError(f"{given} {fault if as_path(given).exists() else 'does not exist'}.")

@@ -17,6 +17,7 @@ from mrcjax.pages.report.analysed import Analysed, analyse
 from mrcjax.pages.report.findings import whole_zone_findings
 from mrcjax.pages.report.no_answer import no_answer_table
 from mrcjax.pages.report.notices import notices
+from mrcjax.pages.report.open_questions import answers_nothing
 from mrcjax.pages.report.patch_shares import share_findings, shares_table
 from mrcjax.pages.report.plots import attention_charts
 from mrcjax.pages.report.ranking import ranking_table
@@ -29,6 +30,7 @@ def summarize(run: PathLike) -> Iterator[str | Table]:
     (analysed,) = analyse(group_runs(run), {})
     if analysed.rows[0]["n"]:
         yield "\n".join([*_baseline_lines(analysed), *abstention_notes(analysed.results)]) + "\n"
+        yield from answers_nothing(analysed, analysed.lead)
     if any(row["n"] for row in analysed.tested):
         yield from (table for table in _tables(analysed) if table.lines)
         for chart in attention_charts(analysed):

@@ -41,7 +41,7 @@ SWEEP = FolderKind(
 ATTRIBUTION = FolderKind(
     "attribution",
     ("attribution.json",),
-    ("pieces", "attributions.csv", "questions.csv", "evidence.jsonl", "report.html"),
+    ("pieces", "attributions.csv", "questions.csv", "evidence.jsonl", "report.html", "figures"),
 )
 TRAINING = FolderKind(
     "training",

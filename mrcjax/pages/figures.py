@@ -9,14 +9,12 @@ from matplotlib.figure import Figure
 from mrcjax.analysis.slices import SliceBy
 from mrcjax.errors import InputError, check_choice
 from mrcjax.pages.attribution.attribution import Attribution
-from mrcjax.pages.attribution.tables import Means, tables_of
+from mrcjax.pages.attribution.figures import draw_means
+from mrcjax.pages.attribution.tables import tables_of
 from mrcjax.pages.explain.explanation import Explanation
 from mrcjax.pages.explain.figures import explanation_figures
 from mrcjax.pages.report.export import report_figures
-from mrcjax.pages.report.figures.ranking import draw_intervals
-from mrcjax.pages.report.figures.style import styled
 from mrcjax.pages.report.page import Report
-from mrcjax.pages.tables import Table
 
 Drawers = Mapping[str, Callable[[], Figure]]
 
@@ -47,7 +45,8 @@ def figure(
         raise InputError("Only a figure of an explanation takes a head.")
     drawers: Drawers
     if isinstance(source, Attribution):
-        drawers = {e.kind: functools.partial(_draw_means, e) for e in tables_of(source.measured)}
+        tables = tables_of(source.measured)
+        drawers = {e.kind: functools.partial(draw_means, e, source.title) for e in tables}
     elif isinstance(source, Explanation):
         drawers = explanation_figures(source, head)
     else:
@@ -66,9 +65,3 @@ def _figures_of_runs(report: Report, metric: str | None, paper: bool) -> Drawers
     if found:
         check_choice("metric", wanted, {each.metric.name: None for each in found})
     return {each.name: each.draw for each in found if each.metric.name == wanted}
-
-
-def _draw_means(table: Table) -> Figure:
-    labels, entries, axis = Means.of(table)
-    with styled(labels):
-        return draw_intervals(labels, entries, axis, table.title, ["Bars are 95% intervals."])

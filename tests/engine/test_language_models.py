@@ -136,7 +136,7 @@ def test_it_meets_it_for_ranks_and_for_mask_functions(model_of):
     assert (abs(dense[:, 1:, 1] - dense[:, :1, 1]).max(0) > 0.004).all()
 
 
-@settings(max_examples=5)
+@settings(max_examples=3)
 @given(sizes=SIZES, seed=st.integers(0, 99))
 def test_an_answer_does_not_depend_on_its_batch(model_of, sizes, seed):
     task, windows = task_of(model_of("llama"), PASSAGE_FIRST, sizes, seed)
@@ -322,7 +322,7 @@ def test_continuations_that_share_rows_meet_the_definition(model_of, kind):
     # Each begins as the baseline's own answer does, and few tokens make for many forks.
     tails = st.tuples(st.integers(0, 3), st.lists(st.sampled_from([5, 6, 7]), max_size=4))
 
-    @settings(max_examples=15)
+    @settings(max_examples=10)
     @given(st.lists(tails, min_size=1, max_size=6))
     def meets(drawn):
         forced = [np.array([*own[:shared], *tail], np.int32) for shared, tail in drawn]

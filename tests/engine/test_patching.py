@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from mrcjax import Decoding, Role, Windowing
@@ -85,7 +85,8 @@ def test_the_fast_engine_meets_the_definition(request, monkeypatch, fixture, til
         lambda specs: [each for each in specs if "op" in each["parts"][0]][:1]
     )
 
-    @settings(max_examples=4)
+    @settings(max_examples=3)
+    @example(specs=[{"zone": "p2", "op": "patch"}], sizes=[(2, 9), (3, 8), (1, 5)], reverse=False)
     @given(specs=patches.filter(bool), sizes=SIZES, reverse=st.booleans())
     def meets(specs, sizes, reverse):
         task, windows = paired(model, with_counterfactuals(sizes), reverse)

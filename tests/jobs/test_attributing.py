@@ -109,6 +109,10 @@ def test_a_folder_goes_on_and_grows_and_refuses_another_job(language_model, tmp_
     assert len(measured) == 1 + 2 + 2 and len(whole.units) == 4 * 3
     pd.testing.assert_frame_equal(whole.units[:3], first.units, atol=2e-3)
     assert list(pd.read_csv(tmp_path / "attributions.csv")) == list(whole.units)
+    assert len(pd.read_csv(tmp_path / "figures/positions.csv")) == 3
+    assert (tmp_path / "figures/positions.pdf").read_bytes().startswith(b"%PDF")
+    with pytest.raises(InputError, match="is an attribution, with its own"):
+        mrcjax.figure(tmp_path)
     with pytest.raises(InputError, match="holds another job: unit is document there"):
         mrcjax.attribute(language_model, LOG, **choices | {"unit": "sentence"})
     with pytest.raises(InputError, match="is the folder of an attribution"):
@@ -198,6 +202,7 @@ def test_right_and_wrong_answers_are_counted_apart_and_one_from_memory_has_no_ev
         ("one", 0),
         ("several", 1),
     ]
+    assert evidence.questions().document[:3].tolist() == ["document 1 · gold", "", "document 0"]
     gold = evidence.hits().query("evidence == 'lies in a gold document'").set_index("answers")
     assert gold["mean"].to_dict() == {"all": 50, "right": 50, "wrong": 50}
     assert gold.chance["all"] == pytest.approx(100 / 3) and gold.low["all"] < 50 < gold.high["all"]

@@ -8,9 +8,11 @@ import pytest
 
 from mrcjax import analysis
 from mrcjax.pages.latex import to_latex
+from mrcjax.pages.report.no_answer import no_answer_findings
 from mrcjax.pages.report.page import Report, render, write_report
 from mrcjax.pages.spreadsheet import to_frame
 from mrcjax.pages.wording import number
+from mrcjax.store.metrics import F1
 from tests.analysis.synthetic import made_up_examples, write_no_answer, write_synthetic
 from tests.pages.reported import findings_of, write_run
 
@@ -89,7 +91,8 @@ def test_opposite_effects_on_the_two_kinds_of_question_are_told_apart(tmp_path):
         in text
     )
     assert f"Unanswerable ones gain {number(gain, 1)}." in text
-    assert "largest clear loss on unanswerable questions is from “q2p”" in text
+    *_, last = no_answer_findings(Report.of(run).analysed[0], F1)
+    assert "largest clear loss on unanswerable questions is from “q2p”" in last
     assert f"abstains on {number(results.abstained['baseline'], 1)}%" in text
     frame = to_frame(table_of(run, "no_answer", "f1")).set_index("condition").loc[results.index]
     for ours, theirs in {

@@ -111,3 +111,11 @@ def test_an_explanations_figures_hold_its_weights(explained, zone):
     assert values("layers").min() == 0.125 and values("overview").max() == 1
     lines = mrcjax.figure(explained, "lines", head=(1, 0)).axes[0].collections[0]
     assert lines.get_array().max() == explained.attention[1, 0].max()
+
+
+def test_the_differences_from_the_controls_have_a_figure(tmp_path):
+    run = write_synthetic(tmp_path, "grid", 20, options={"zones": "p2q", "controls": True})
+    (axes,) = mrcjax.figure(run, "controls", metric="em").axes
+    names = [each.get_text() for each in axes.get_yticklabels()]
+    wanted = mrcjax.analysis.controls(run).set_index("condition").em_difference[names]
+    assert [line.get_xdata()[0] for line in axes.lines[1::2]] == list(wanted) != []

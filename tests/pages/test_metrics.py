@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 
 from mrcjax.cli.sweep import summarize
@@ -73,3 +74,10 @@ def test_runs_with_different_metrics_share_a_report_and_only_like_ones_are_compa
     (compared,) = report.compared
     assert compared.first.title.startswith("b") and compared.rows[1]["logit_difference_delta"] == 0
     assert "points of accuracy" in render(report)
+
+
+def test_a_model_that_answers_nothing_is_said_to_and_judged_by_the_finest_metric(tmp_path, said):
+    em = np.zeros((2, 8))
+    run = write_synthetic(tmp_path, ["p2q"], 8, em=em, columns={"f1": em})
+    assert all("The model answers nothing" in text for text in said(run))
+    assert Report.of(run).lead.name == "gold_logprob"

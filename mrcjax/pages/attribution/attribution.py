@@ -9,16 +9,18 @@ from typing import Any, Literal
 import pandas as pd
 from etils import epath
 
-from mrcjax.analysis.evidence import Evidence
+from mrcjax.analysis.evidence import Evidence, document_headings
 from mrcjax.analysis.names import short_name
 from mrcjax.data.examples import Example
-from mrcjax.data.named_spans import DOCUMENT_NAME, EVIDENCE, GOLD
+from mrcjax.data.named_spans import EVIDENCE
 from mrcjax.data.writing import to_json_lines
 from mrcjax.files.paths import write_whole
 from mrcjax.pages import wording
 from mrcjax.pages.attribution.tables import Means, findings, tables_of
+from mrcjax.pages.latex import to_latex
 from mrcjax.pages.saved_tables import packed_tables
-from mrcjax.pages.spreadsheet import to_csv
+from mrcjax.pages.spreadsheet import to_csv, to_frame
+from mrcjax.pages.tables import Table
 from mrcjax.pages.templates import in_a_frame, template
 from mrcjax.store.attributions import LEAST_FALL, Attributed
 
@@ -47,6 +49,14 @@ class Attribution:
 
     def __repr__(self) -> str:
         return f"Attribution({wording.counted(len(self.measured.found), 'question')})"
+
+    @property
+    def title(self) -> str:
+        return f"{short_name(self.model)} on {short_name(self.dataset)}"
+
+    @property
+    def _tables(self) -> list[Table]:
+        return tables_of(self.measured) if len(self.measured.found) > 1 else []
 
     @functools.cached_property
     def units(self) -> pd.DataFrame:
@@ -84,13 +94,13 @@ class Attribution:
     @functools.cached_property
     def html(self) -> str:
         """The page, which needs no other file and no network."""
-        tables = tables_of(self.measured) if len(self.measured.found) > 1 else []
+        tables = self._tables
         data = {
             "tables": packed_tables({each.name: each for each in tables}),
             "means": {each.kind: _plotted(Means.of(each)) for each in tables},
         }
         return template("attribution", wording=wording, lead=None).render(
-            title=f"{short_name(self.model)} on {short_name(self.dataset)}",
+            title=self.title,
             attribution=self,
             unit=self.measured.unit,
             language=self.measured.language,
@@ -107,6 +117,15 @@ class Attribution:
         write_whole(folder / "questions.csv", to_csv(self.questions))
         write_whole(folder / "evidence.jsonl", to_json_lines(self.examples))
         write_whole(folder / "report.html", self.html)
+        # Imported here: Matplotlib takes half a second, and a notebook's page needs none of it.
+        from mrcjax.pages.attribution.figures import draw_means
+        from mrcjax.pages.report.figures.style import saved_forms
+
+        for table in self._tables:
+            files: dict[str, str | bytes] = {"csv": to_csv(to_frame(table)), "tex": to_latex(table)}
+            files |= saved_forms(draw_means(table, self.title))
+            for suffix, content in files.items():
+                write_whole(folder / "figures" / f"{table.kind}.{suffix}", content)
 
     def _repr_html_(self) -> str:
         return in_a_frame(self.html, "mrcjax attribute")
@@ -153,7 +172,7 @@ def _with_evidence(example: Example, own: Attributed) -> Example:
 
 def _pieces(example: Example, own: Attributed) -> Iterator[dict[str, Any]]:
     """Cuts the passage into its units and the gaps between them, and heads each document."""
-    headings, done, fullest = _document_headings(example), 0, _fullest(own)
+    headings, done, fullest = document_headings(example), 0, _fullest(own)
     for at, (start, end) in enumerate(zip(own.starts, own.ends, strict=True)):
         begun = [headings.pop(first) for first in sorted(headings) if first <= start]
         effect = own.effects[at]
@@ -167,20 +186,3 @@ def _pieces(example: Example, own: Attributed) -> Iterator[dict[str, Any]]:
             "is_evidence": at == own.evidence,
         }
         done = end
-
-
-def _document_headings(example: Example) -> dict[int, str]:
-    """By its first character, each document's position and the other names that it has."""
-    headings = {}
-    for name, ranges in example.spans.items():
-        if DOCUMENT_NAME.fullmatch(name):
-            others = [e for e, own in example.spans.items() if e != name and ranges[0] in own]
-            shown = [
-                e
-                for e in others
-                if e not in ("supporting", "distractor", "supporting_fact", EVIDENCE)
-            ]
-            headings[ranges[0][0]] = " · ".join(
-                [name.replace("_", " "), *sorted(shown, key=GOLD.__eq__)]
-            )
-    return headings

@@ -25,9 +25,16 @@ class Means(NamedTuple):
     @classmethod
     def of(cls, table: Table) -> "Means":
         name, axis = _MEANS[table.kind]
-        labels = [f"{line.section}: {line.label}" for line in table.lines]
+        labels = list(map(_label, table.lines))
         entries = [entry for line in table.lines if (entry := line.entries[Column("", name)])]
         return cls(labels, entries, axis)
+
+
+def _label(line: TableLine) -> str:
+    count, chance = (line.entries[Column("", name)] for name in ("questions", "by chance"))
+    assert count
+    by_chance = f", {chance.text}% by chance" if chance else ""
+    return f"{line.section}: {line.label} (n = {count.text}{by_chance})"
 
 
 def tables_of(evidence: Evidence) -> list[Table]:

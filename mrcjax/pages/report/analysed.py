@@ -172,11 +172,13 @@ def _searches_heads(results: pd.DataFrame) -> bool:
 def _lead(group: RunGroup, layout: Layout, results: pd.DataFrame) -> Metric:
     """One head seldom changes an answer, so only the finest metric ranks heads, and patches."""
     readout, is_grid = group.readout, layout.of_kind("grid", "each_head")
-    if _paper(group) and not is_grid:
+    # An answer that is never right cannot get worse.
+    is_floored = readout.headline.is_share and results[readout.headline.name].iloc[0] == 0
+    if _paper(group) and not (is_grid or is_floored):
         return readout.metrics[0]  # The papers' tables and figures are in EM.
     is_of_heads = is_grid or layout.of_kind("heads") or _searches_heads(results)
     is_known = not math.isnan(results[readout.finest.name].iloc[0])
-    is_fine = is_of_heads or any(each.patches for each in group.conditions)
+    is_fine = is_floored or is_of_heads or any(each.patches for each in group.conditions)
     return readout.finest if is_fine and is_known else readout.headline
 
 

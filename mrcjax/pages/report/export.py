@@ -12,6 +12,7 @@ from etils import epath
 from mrcjax.files.paths import write_whole
 from mrcjax.pages.latex import to_latex
 from mrcjax.pages.report import published
+from mrcjax.pages.report.against_controls import controls_table
 from mrcjax.pages.report.analysed import Analysed, metrics_of
 from mrcjax.pages.report.heatmaps import HeatMap, Panel
 from mrcjax.pages.report.phrases import caveats
@@ -84,31 +85,43 @@ def report_figures(
         for metric in metrics_of([panel.owner for panel in panels]):
             if having := [e for e in panels if e.has(metric)]:
                 yield Drawable(name, metric, functools.partial(draw, having, metric, paper, notes))
-    ranked = [each for each in analysed if any(row["n"] for row in each.tested)]
-    for name, each in zip(_names([("ranking", e.title) for e in ranked]), ranked, strict=True):
-        for metric in each.readout.metrics:
-            yield Drawable(name, metric, functools.partial(_ranking, each, metric))
+    for kind, table_of in (("ranking", ranking_table), ("controls", _controls_table)):
+        known = [
+            each for each in analysed if any(e.changes for e in table_of(each, each.lead).lines)
+        ]
+        for name, each in zip(_names([(kind, e.title) for e in known]), known, strict=True):
+            for metric in each.readout.metrics:
+                yield Drawable(name, metric, functools.partial(_largest, table_of, each, metric))
     drawn = [plot for plot in plots if plot.charts]
     for name, plot in zip(_names([(e.kind, e.owner.title) for e in drawn]), drawn, strict=True):
         for metric in plot.owner.metrics:
             yield Drawable(name, metric, functools.partial(draw_plot, plot, metric, paper))
 
 
-def _ranking(analysed: Analysed, metric: Metric) -> Any:
+def _controls_table(analysed: Analysed, metric: Metric) -> Table:
+    return controls_table([analysed], metric)
+
+
+def _largest(
+    table_of: Callable[[Analysed, Metric], Table], analysed: Analysed, metric: Metric
+) -> Any:
     from mrcjax.pages.report.figures.ranking import draw_intervals
     from mrcjax.pages.report.figures.style import styled
 
-    lines = largest_first(ranking_table(analysed, metric).lines)
-    lines = [line for line in lines if line.changes][:_MOST_RANKED]
+    table = table_of(analysed, metric)
+    known = [line for line in largest_first(table.lines) if line.changes]
+    lines = known[:_MOST_RANKED]
+    cut = f"These are the {len(lines)} largest of {len(known):,}. " if lines != known else ""
     notes = [
-        f"The {len(lines)} largest of {counted(len(analysed.tested), 'change')}, with 95% "
-        "intervals. Filled: significant after correction.",
+        f"{cut}Bars are 95% intervals. Filled: significant after correction.",
         f"The run has {counted(analysed.rows[0]['n'], 'question')}.",
+        *table.notes,
         *caveats([analysed]),
     ]
     labels, entries = [line.label for line in lines], [line.changes[0] for line in lines]
-    with styled([analysed.title, *labels]):
-        axis = f"change in {metric.label}, in {metric.unit}"
+    against = " minus the random control's" if table.kind == "controls" else ""
+    with styled([analysed.title, *labels, *notes]):
+        axis = f"change in {metric.label}{against}, in {metric.unit}"
         return draw_intervals(labels, entries, axis, analysed.title, notes)
 
 

@@ -148,6 +148,7 @@ def _draw_panel(axes: Axes, panel: Panel, metric: Metric, colours: ScalarMappabl
         return np.array([[(cell or {}).get(key, np.nan) for cell in line] for line in panel.cells])
 
     deltas = np.ma.masked_invalid(field("delta"))
+    assert isinstance(colours.norm, Normalize)
     axes.pcolormesh(deltas, cmap=colours.cmap, norm=colours.norm, edgecolors="white", lw=0.5)
     known = ~np.ma.getmaskarray(deltas)
     values, marked = deltas.data[known], field("significant")[known] == 1

@@ -25,6 +25,6 @@ def draw_intervals(
     axes.set_yticks(range(len(labels)), labels)
     axes.axvline(0, color="#98a1af", linewidth=0.6, zorder=1)
     axes.spines[["top", "right"]].set_visible(False)
-    figure.suptitle(title, size=8, weight="bold", wrap=True)
+    figure.suptitle(textwrap.fill(title, int(13 * width)), size=8, weight="bold")
     figure.supxlabel("\n".join(notes), size=6, color="#555555")
     return figure
