@@ -72,7 +72,7 @@ def parts_of(table: Table) -> Parts:
     labels = "l" if longest <= _LONGEST_LABEL else f"p{{{_LONGEST_LABEL / 2}em}}"
     opening = [rf"\begin{{{kind}}}", r"\centering\small"]
     columns_head = [
-        r"\setlength{\tabcolsep}{4pt}",
+        r"\smallskip\setlength{\tabcolsep}{4pt}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{labels}{'r' * len(columns)}}}",
         r"\toprule",

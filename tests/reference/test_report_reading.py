@@ -300,3 +300,4 @@ def test_every_pair_of_three_runs_is_compared_and_no_difference_lacks_its_figure
     assert [each[0] + each.partition("minus ")[2][0] for each in titles] == ["ba", "ca", "cb"]
     said = page.locator("#difference li:visible").first.inner_text()
     assert "0.0 against 100.0" in said and "2 clusters" in said
+    assert "interval −100.0 to +100.0" in said

@@ -68,6 +68,6 @@ def _difference(first: Analysed, second: Analysed, suffix: str) -> Difference:
         named = {"cell": f"{own['cell']}.{suffix}", "parts": own["parts"], "minus": first.title}
         sides = own, first.rows[first.group.places[row["condition"]]]
         rows[place] = row | named | {"estimated": estimated, "sides": sides}
-    baseline = rows.pop(0)
+    baseline = rows.pop(0) | {"is_baseline": True}
     tested = {place: row for place, row in rows.items() if pd.isna(row["control_of"])}
     return Difference(first, second, tested, baseline, pairing.variants)

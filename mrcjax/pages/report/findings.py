@@ -110,7 +110,7 @@ def difference_findings(difference: Difference, metric: Metric) -> list[str]:
     own = [
         number(e.rows[0][metric.name], metric.digits) for e in (difference.second, difference.first)
     ]
-    low, high = (number(baseline[f"{delta}_{end}"], metric.digits, True) for end in ("low", "high"))
+    low, high = (number(end, metric.digits, True) for end in within_room(baseline, metric)[1:])
     sentences = [
         f"The baselines' {metric.label} is {own[0]} against {own[1]}. On the "
         f"{counted(baseline['clusters'], 'cluster')} of questions that they share, that difference "

@@ -33,7 +33,9 @@ def within_room(row: ResultRow, metric: Metric, noun: str = "delta") -> list[flo
     """
     figures = [row[f"{metric.name}_{noun}{end}"] for end in ("", "_low", "_high")]
     if noun != "delta" or "minus" in row or metric.name not in row:
-        return figures
+        # Two scores differ by 100 at most, and so do two changes from one baseline.
+        is_bounded = metric.is_share and (noun == "difference" or row.get("is_baseline"))
+        return [float(np.clip(each, -100, 100)) for each in figures] if is_bounded else figures
     baseline = row[metric.name] - figures[0]
     least, most = (0, 100) if metric.is_share else (-math.inf, math.inf)
     most = 0 if metric.name == GOLD_LOGPROB.name else most

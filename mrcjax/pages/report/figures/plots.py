@@ -16,7 +16,7 @@ from mrcjax.pages.report.plots import Chart, Plot, Point
 from mrcjax.store.metrics import Metric
 
 #: In inches: a chart with its margins, and those margins.
-_WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BELOW = 3.9, 2.9, 0.62, 0.14, 0.42, 0.48
+_WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BELOW = 3.9, 2.9, 0.62, 0.14, 0.48, 0.48
 
 
 def draw_plot(plot: Plot, metric: Metric, paper: bool) -> Figure:
@@ -76,8 +76,8 @@ def _draw_series(
 
 
 def _label(axes: Axes, chart: Chart, metric: Metric, joined: bool) -> None:
-    remark = chart.remarks.get(metric.name)
-    axes.set_title(chart.title, size=7.5, weight="bold", y=1, pad=14 if remark else 4)
+    remark = textwrap.fill(chart.remarks.get(metric.name, ""), 70)
+    axes.set_title(chart.title, size=7.5, weight="bold", y=1, pad=5 + 8 * len(remark.splitlines()))
     if remark:
         axes.text(0.46, 1.03, remark, transform=axes.transAxes, ha="center", size=6)
     axes.set(
