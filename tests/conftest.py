@@ -19,7 +19,7 @@ if importlib.metadata.version("jaxlib").startswith("0.10."):
     _FLAGS = "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
     os.environ.setdefault("XLA_FLAGS", _FLAGS)
 # Lowering otherwise records a traceback for every operation.
-os.environ.setdefault("JAX_INCLUDE_FULL_TRACEBACKS_IN_LOCATIONS", "0")
+os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
 # At Python's usual rate, looking for cycles among JAX's objects takes a twelfth of the time.
 gc.set_threshold(200_000, 20, 20)
 os.environ["NO_GCE_CHECK"] = "true"

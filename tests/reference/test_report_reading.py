@@ -257,7 +257,8 @@ def test_a_model_that_answers_nothing_is_said_to_and_no_loss_is_feared(open_page
     em = np.zeros((16, 12))
     em[1, :4] = 1
     write_summary(write_synthetic(tmp_path, "layers", 12, em=em, columns={"f1": em}))
-    said = open_page(tmp_path / "report.html").locator("#findings li:visible").all_inner_texts()
+    page = open_page(tmp_path / "report.html", fragment="#metric=f1")
+    said = page.locator("#findings li:visible").all_inner_texts()
     assert said[0].startswith("The model answers nothing") and "loss" not in " ".join(said)
 
 

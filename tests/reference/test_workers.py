@@ -44,7 +44,8 @@ def home(tmp_path_factory):
 def environment(home):
     bundle.write_bundle(home / "bundle.tar.gz", bundle.tree_files(), {})
     subprocess.run(["tar", "-xzf", "bundle.tar.gz"], cwd=home, check=True)
-    ours_only = "PYTHONPATH", "XLA_FLAGS"  # The workers have packages, and an XLA, of their own.
+    # The workers have packages and an XLA of their own, and must drop the tracebacks themselves.
+    ours_only = "PYTHONPATH", "XLA_FLAGS", "JAX_TRACEBACK_IN_LOCATIONS_LIMIT"
     found = {name: value for name, value in os.environ.items() if name not in ours_only}
     # pyenv, where it provides Python 3.12, looks for its versions in the real home.
     found.setdefault("PYENV_ROOT", os.path.expanduser("~/.pyenv"))  # noqa: PTH111
